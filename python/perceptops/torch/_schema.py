@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -65,9 +66,10 @@ def plain_attributes(operator: _native.Operator, attributes: dict[str, Any]) -> 
     """A user's values as the Python types that the schema takes."""
     plain = dict(attributes)
     for spec in operator.attributes:
-        if spec.length == 1 and type(attributes[spec.name]) is _KINDS[spec.kind]:
+        value = attributes[spec.name]
+        if spec.length == 1 and type(value) is _KINDS[spec.kind] and not _overflows(spec, value):
             continue
-        numbers = [_plain_number(operator, spec, item) for item in _flattened(attributes[spec.name])]
+        numbers = [_plain_number(operator, spec, item) for item in _flattened(value)]
         if spec.length == 1 and len(numbers) != 1:
             raise ValueError(f"{operator.name}: {spec.name}: expected 1 value, got {len(numbers)}")
         plain[spec.name] = numbers[0] if spec.length == 1 else numbers
@@ -89,4 +91,16 @@ def _plain_number(operator: _native.Operator, spec: _native.Attribute, number: A
         raise TypeError(f"{operator.name}: {spec.name}: expected a number or numbers, got {number!r}")
     if spec.kind != "float" and isinstance(number, float) and not number.is_integer():
         raise ValueError(f"{operator.name}: {spec.name}: expected an integer, got {number}")
+    if _overflows(spec, number):
+        expected = "a 32-bit integer" if spec.kind == "int" else "a number within a float's range"
+        raise ValueError(f"{operator.name}: {spec.name}: expected {expected}, got {number}")
     return _KINDS[spec.kind](number)
+
+
+def _overflows(spec: _native.Attribute, number: Any) -> bool:
+    """Whether torch would refuse it before our checks see it. Comparing a traced size would add a guard."""
+    if spec.kind == "bool" or torch.compiler.is_compiling() or isinstance(number, torch.SymInt):
+        return False
+    if spec.kind == "int":
+        return not -(2**63) <= number < 2**63
+    return isinstance(number, int) and abs(number) > sys.float_info.max
