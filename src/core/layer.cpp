@@ -71,13 +71,6 @@ std::span<const LayerType> layer_types() {
   return types;
 }
 
-const LayerType* find_layer_type(std::string_view node_name) {
-  for (const LayerType& type : layer_types()) {
-    if (type.node->name == node_name) return &type;
-  }
-  return nullptr;
-}
-
 template <class Body>
 decltype(auto) Layer::as_node(const Body& body) const {
   try {

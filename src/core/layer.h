@@ -20,9 +20,6 @@ struct LayerType {
 
 std::span<const LayerType> layer_types();
 
-/// Null for a name that no operator serves.
-const LayerType* find_layer_type(std::string_view node_name);
-
 /// One node of a model: an Operation behind the node's names and tensor order. It is immutable and cheap to
 /// copy. Its errors name the node, and attributes as the node spells them.
 class Layer {

@@ -8,6 +8,7 @@
 #include "host.h"
 #include "hosts/tensorrt/tensors.h"
 #include "support/device.h"
+#include "support/find_layer_type.h"
 
 namespace perceptops::tensorrt {
 namespace {
@@ -68,7 +69,7 @@ class Buffers {
                           .stream = stream_.handle(),
                           .workspace = workspace_,
                           .workspace_bytes = workspace_bytes_};
-    Layer(*find_layer_type(node_.name), node_.attributes).run(inputs_, outputs_, context);
+    Layer(*test::find_layer_type(node_.name), node_.attributes).run(inputs_, outputs_, context);
   }
 
   /// The outputs of `work`, which finds them and the workspace filled with `dirt`.

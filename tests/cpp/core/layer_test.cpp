@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/refusal.h"
+#include "support/find_layer_type.h"
 #include "support/owned_call.h"
 #include "support/sample_call.h"
 
