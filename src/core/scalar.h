@@ -138,4 +138,14 @@ PERCEPTOPS_SHARED constexpr T ceil_div(T a, std::type_identity_t<T> b) {
   return (a + b - 1) / b;
 }
 
+/// On a GPU this bypasses L1, as a load must in a kernel that has not yet awaited the one before it.
+template <class T>
+PERCEPTOPS_SHARED T load_fresh(const T* address) {
+#ifdef __CUDA_ARCH__
+  return __ldcg(address);
+#else
+  return *address;
+#endif
+}
+
 }  // namespace perceptops

@@ -52,6 +52,16 @@ __device__ inline unsigned warp_max(unsigned value) {
 #endif
 }
 
+/// What `load()` gives, from one thread for the whole block. L2 serves one address at a time, so a load past
+/// L1 by every warp of a grid takes microseconds. A kernel may call this once.
+template <class Load>
+__device__ auto load_once(const Load& load) {
+  __shared__ decltype(load()) value;
+  if (threadIdx.x == 0) value = load();
+  __syncthreads();
+  return value;
+}
+
 struct Prefix {
   unsigned before;
   unsigned total;
@@ -97,12 +107,12 @@ struct Team {
     return {of_warps.before + through - value, of_warps.total};
   }
 
-  /// The sum of an array's first `count` values.
+  /// The sum of an array's first `count` values, loaded past L1.
   __device__ unsigned sum(const unsigned* values, unsigned count, unsigned* totals) const {
     unsigned own = 0;
 #pragma unroll 1
     for (unsigned i = threadIdx.x; i < count; i += 2 * threads) {
-      own += values[i] + (i + threads < count ? values[i + threads] : 0);
+      own += __ldcg(values + i) + (i + threads < count ? __ldcg(values + i + threads) : 0);
     }
     return warps_prefix(warp_sum(own), totals).total;
   }

@@ -1,11 +1,16 @@
 #pragma once
 
 #include <cstdint>
+#include <string_view>
 #include <type_traits>
 
 #include "core/scalar.h"
 
 namespace perceptops::cuda {
+
+/// The names of kernels that move one element at a time, and whole vectors.
+inline constexpr std::string_view kScalar = "scalar";
+inline constexpr std::string_view kVector = "vector";
 
 /// The widest access that a thread can make.
 inline constexpr int kVectorBytes = 16;
@@ -39,8 +44,10 @@ __device__ void fill_zero(T* data, Index count, std::type_identity_t<Index> thre
   const Index vectors = (count - head) / kPerVector<T>;
   const Index tail = head + vectors * kPerVector<T>;
   if (thread < head) data[thread] = T{};
+  // Eight threads take one cache line. Stores that cover part of a sector are several times slower.
+  const Index skew = reinterpret_cast<std::uintptr_t>(data + head) / kVectorBytes % 8;
 #pragma unroll 1
-  for (Index i = thread; i < vectors; i += threads) {
+  for (Index i = thread - skew + (thread < skew ? threads : 0); i < vectors; i += threads) {
     uint4* vector = reinterpret_cast<uint4*>(data + head) + i;
     if constexpr (kStreaming) {
       __stcs(vector, uint4{});

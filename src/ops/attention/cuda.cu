@@ -13,10 +13,10 @@
 namespace perceptops::attention {
 namespace {
 
+using cuda::kScalar;
+using cuda::kVector;
 using cuda::kWarp;
 
-constexpr std::string_view kScalar = "scalar";
-constexpr std::string_view kVector = "vector";
 constexpr std::string_view kSplit = "split";
 constexpr std::string_view kOrdered = "ordered";
 constexpr std::array kKernels{kScalar, kVector, kSplit, kOrdered};
@@ -65,31 +65,31 @@ void run(const Problem& p, const Call& call) {
   constexpr std::int64_t kCachedValueBytes = 16 << 20;
   constexpr int kOrderedRunTiles = 80;
   const unsigned pixel_bytes = p.heads * p.channels * element_bytes;
-  const std::int64_t tiles = ceil_div(items, kWarp / (group_lanes * parts));
+  const unsigned tile_items = kWarp / (group_lanes * parts);
+  const std::int64_t tiles = ceil_div<std::int64_t>(items, tile_items);
   const int most_blocks = launch.multiprocessors();
   const std::int64_t runs = std::clamp(ceil_div(p.batch * p.pixels * pixel_bytes, kCachedValueBytes),
                                        order != nullptr ? ceil_div(tiles, most_blocks * kOrderedRunTiles) : 1,
                                        ceil_div(tiles, most_blocks * kWarp));
   const std::int64_t run_tiles = ceil_div(tiles, most_blocks * runs);
   const std::int64_t blocks = std::min<std::int64_t>(most_blocks, ceil_div(tiles, run_tiles));
-  const int most_threads = vectors && group_lanes >= 4 ? kMaxDeepThreads : cuda::kMaxThreads;
-  const auto rounds = ceil_div(run_tiles * runs, most_threads / kWarp);
+  const auto rounds = ceil_div(run_tiles * runs, max_gather_threads(element_bytes) / kWarp);
   const int threads = static_cast<int>(ceil_div(run_tiles * runs, rounds)) * kWarp;
   const int heads = bundle_heads(p);
   const Plan plan{.items = static_cast<unsigned>(items),
-                  .tiles = static_cast<unsigned>(tiles),
+                  .tile_items = tile_items,
                   .run_tiles = cuda::Divisor(run_tiles),
                   .blocks = cuda::Divisor(blocks),
-                  .bundle_heads = cuda::Divisor(heads),
+                  .bundle_bits = std::countr_zero<unsigned>(heads),
                   .queries = cuda::Divisor(p.queries),
                   .bundles = cuda::Divisor(p.heads / heads),
-                  .heads = cuda::Divisor(p.heads),
                   .points = cuda::Divisor(p.points),
                   .channel_bits = std::countr_zero<unsigned>(group_lanes),
                   .part_bits = std::countr_zero<unsigned>(parts),
                   .group_lanes = static_cast<unsigned>(group_lanes),
                   .samples = static_cast<unsigned>(p.levels * p.points),
                   .step = static_cast<unsigned>(group_lanes * parts),
+                  .last_pair = static_cast<unsigned>(std::max(p.pixels - 2, 0)),
                   .pixel_bytes = pixel_bytes,
                   .sample_bytes = std::uint64_t{pixel_bytes} * p.pixels,
                   .order = order};

@@ -12,29 +12,57 @@ namespace perceptops::attention {
 /// the samples, item and channel.
 struct Plan {
   unsigned items;
-  unsigned tiles;
+  unsigned tile_items;
   cuda::Divisor run_tiles;  ///< Blocks take runs of so many tiles in turn.
   cuda::Divisor blocks;     ///< For each slab of channels, of which there is one unless D is very large.
-  cuda::Divisor bundle_heads;
+  int bundle_bits;          ///< A bundle has 2^this heads.
   cuda::Divisor queries;
   cuda::Divisor bundles;
-  cuda::Divisor heads;
   cuda::Divisor points;
   int channel_bits;  ///< An item has 2^this lanes for each part.
   int part_bits;
 
   // These follow from the above. As arguments they cost the kernel neither registers nor instructions.
   unsigned group_lanes;
-  unsigned samples;  ///< L*P.
-  unsigned step;     ///< Samples that an item's lanes take at once.
+  unsigned samples;    ///< L*P.
+  unsigned step;       ///< Samples that an item's lanes take at once.
+  unsigned last_pair;  ///< The last pixel that another follows, or 0.
   unsigned pixel_bytes;
   std::uint64_t sample_bytes;
 
-  const std::int32_t* order;  ///< [N,Q]: the queries in the order to take them. May be null.
+  const std::int32_t* order;  ///< The N*Q queries in the order to take them. May be null.
 };
 
-/// A block up to this size has the registers to keep twice the loads in flight, given four lanes an item.
-inline constexpr int kMaxDeepThreads = 640;
+/// A lane's head and query.
+struct Item {
+  unsigned number;  ///< Past the last, the lane repeats some item and writes nothing.
+  unsigned sample = 0;
+  unsigned query = 0;  ///< Of all N*Q.
+  unsigned head = 0;
+
+  /// In the block's `turn`-th tile.
+  __device__ void move_to(const Plan& plan, unsigned block, unsigned turn, unsigned in_tile) {
+    const auto [run, in_run] = plan.run_tiles.divide(turn);
+    const unsigned tile = (run * plan.blocks.narrow() + block) * plan.run_tiles.narrow() + in_run;
+    number = tile * plan.tile_items + in_tile;
+    if (__all_sync(cuda::kAllLanes, number >= plan.items)) return;
+    const unsigned real = min(number, plan.items - 1);
+    const auto [sample_bundle, place] = plan.queries.divide(real >> plan.bundle_bits);
+    const auto [quotient, bundle] = plan.bundles.divide(sample_bundle);
+    sample = quotient;
+    head = bundle << plan.bundle_bits | (real & ((1U << plan.bundle_bits) - 1));
+    query = sample * plan.queries.narrow() + place;
+    if (plan.order != nullptr) query = plan.order[query];
+  }
+
+  [[nodiscard]] __device__ unsigned row(const Sampling& p) const { return query * p.heads + head; }
+};
+
+/// A larger block would leave too few registers for the loads in flight. A lane of 16-bit values has twice
+/// the sums.
+__host__ __device__ constexpr int max_gather_threads(std::size_t element_bytes) {
+  return element_bytes == 2 ? 768 : 896;
+}
 
 /// With `vectors`, a lane takes 16 bytes of channels and loads a location at once; otherwise it takes one
 /// channel.

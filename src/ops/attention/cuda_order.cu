@@ -47,7 +47,8 @@ __global__ __launch_bounds__(cuda::kMaxThreads) void sort_queries(Sampling p, cu
     return make_rank(cell(sums[0]) | cell(sums[1]) << 1, first + i);
   }));
   sorted.sort(count, count);
-  for (unsigned i = threadIdx.x; i < count; i += blockDim.x) order[first_query + i] = position_of(sorted[i]);
+  for (unsigned i = threadIdx.x; i < count; i += blockDim.x)
+    order[first_query + i] = sample * p.queries + position_of(sorted[i]);
 }
 
 /// For an encoder, whose queries are the pixels: walks each level in strips, column by column.
@@ -58,7 +59,8 @@ __global__ void tile_queries(Sampling p, cuda::Divisor queries, std::int32_t* or
   unsigned query = place;
   int end = 0;
   for (int i = 0; i < min(p.levels, cuda::kWarp); ++i) {
-    const Level level = level_from_lane(own, i);
+    const Level level{__shfl_sync(cuda::kAllLanes, own.height, i), __shfl_sync(cuda::kAllLanes, own.width, i),
+                      __shfl_sync(cuda::kAllLanes, own.start, i)};
     if (level.start < end) break;
     end = level.start + level.height * level.width;
     if (place < level.start || place >= end) continue;
@@ -68,7 +70,7 @@ __global__ void tile_queries(Sampling p, cuda::Divisor queries, std::int32_t* or
     const unsigned in_strip = offset - top * level.width;
     query = level.start + (top + in_strip % rows) * level.width + in_strip / rows;
   }
-  if (sample < p.batch) order[cuda::grid_thread()] = query;
+  if (sample < p.batch) order[cuda::grid_thread()] = sample * p.queries + query;
 }
 
 std::int64_t order_size(const Problem& p) {

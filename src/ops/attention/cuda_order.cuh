@@ -6,7 +6,7 @@
 
 namespace perceptops::attention {
 
-/// Enqueues an order [N,Q] of the queries in which neighbours sample the same pixels. Gives null where that
+/// Enqueues an order of the N*Q queries in which neighbours sample the same pixels. Gives null where that
 /// would not repay its launch, unless `forced`, and where it cannot be made.
 const std::int32_t* order_queries(const Problem& p, bool forced, const cuda::Launcher& launch,
                                   Workspace workspace);

@@ -20,12 +20,6 @@ __device__ inline Sample load_sample(const Sampling& p, std::int64_t index) {
           load_float(p.weights, p.weight_type, index)};
 }
 
-/// For a warp that holds the first levels, one to a lane.
-__device__ inline Level level_from_lane(const Level& own, unsigned lane) {
-  return {__shfl_sync(cuda::kAllLanes, own.height, lane), __shfl_sync(cuda::kAllLanes, own.width, lane),
-          __shfl_sync(cuda::kAllLanes, own.start, lane)};
-}
-
 /// The four pixels around a sample, row by row, and how far it lies from the first towards the last.
 struct Taps {
   int pixels[kCorners] = {kOutside, kOutside, kOutside, kOutside};
@@ -56,14 +50,5 @@ struct Taps {
   }
   [[nodiscard]] __device__ float share_down(int corner) const { return corner / 2 != 0 ? down : 1 - down; }
 };
-
-/// Zeros for kOutside. `channels` points into pixel 0, and pixels lie `pixel_bytes` apart.
-template <class Channels>
-__device__ Channels load_pixel(const std::byte* channels, int pixel, int pixel_bytes) {
-  Channels loaded{};
-  if (pixel != kOutside)
-    loaded = *reinterpret_cast<const Channels*>(channels + std::int64_t{pixel} * pixel_bytes);
-  return loaded;
-}
 
 }  // namespace perceptops::attention

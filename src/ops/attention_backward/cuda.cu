@@ -17,10 +17,19 @@ namespace perceptops::attention_backward {
 namespace {
 
 using attention::kCorners;
+using cuda::kScalar;
+using cuda::kVector;
 
-constexpr std::string_view kScalar = "scalar";
-constexpr std::string_view kVector = "vector";
 constexpr std::array kKernels{kScalar, kVector};
+
+/// Zeros for kOutside. `channels` points into pixel 0, and pixels lie `pixel_bytes` apart.
+template <class Channels>
+__device__ Channels load_pixel(const std::byte* channels, int pixel, int pixel_bytes) {
+  Channels loaded{};
+  if (pixel != attention::kOutside)
+    loaded = *reinterpret_cast<const Channels*>(channels + std::int64_t{pixel} * pixel_bytes);
+  return loaded;
+}
 
 constexpr int kThreads = 256;
 constexpr int kVectorWidth = 4;
@@ -87,8 +96,7 @@ __global__ __launch_bounds__(kThreads) void differentiate(const __grid_constant_
         Channels values[kCorners];
 #pragma unroll
         for (int corner = 0; corner < kCorners; ++corner) {
-          values[corner] =
-              attention::load_pixel<Channels>(channels, taps.pixels[corner], pixel_values * sizeof(T));
+          values[corner] = load_pixel<Channels>(channels, taps.pixels[corner], pixel_values * sizeof(T));
         }
 #pragma unroll
         for (int corner = 0; corner < kCorners; ++corner) {

@@ -12,8 +12,9 @@
 namespace perceptops::concat {
 namespace {
 
-constexpr std::string_view kScalar = "scalar";
-constexpr std::string_view kVector = "vector";
+using cuda::kScalar;
+using cuda::kVector;
+
 constexpr std::array kKernels{kScalar, kVector};
 
 constexpr int kThreads = 256;

@@ -87,6 +87,12 @@ Cases sizes(Random& random) {
        .levels = {{8, 8}, {4, 4}, {2, 2}, {1, 1}},
        .spread = Spread::kOnPixels},
       {.queries = 33, .spread = Spread::kOnePlace}};
+  for (const int levels : {31, 32}) {
+    layouts.push_back({.queries = 3,
+                       .points = 1,
+                       .levels = std::vector<std::array<int, 2>>(levels, {2, 1}),
+                       .types = {kF16, kI32, kI32, kF16, kF16}});
+  }
   for (const int channels : {1, 3, 4, 8, 16, 24, 33, 64, 128, 256})
     layouts.push_back({.queries = 5, .channels = channels});
   return of_layouts(random, layouts);
