@@ -1,5 +1,5 @@
 // Top-k by one block a row, for any k that fits its shared memory: see BlockSelect. Where there are too few
-// rows to fill the GPU, blocks first take the k best of a slice each, and one block then selects among those.
+// rows to fill the GPU, blocks first take the k best of a slice each, and a second launch joins those.
 
 #include <algorithm>
 #include <bit>
@@ -19,6 +19,10 @@ constexpr int kMinSlices = 3;                // two do not repay the second laun
 constexpr int kMaxUnslicedLength = 1 << 15;  // a block reads this much in the time of a second launch
 constexpr int kMaxFinalists = 1 << 15;
 constexpr int kMaxSlicedK = cuda::kMaxThreads * BlockSelect::kRanksPerThread / BlockSelect::kSamplingSlack;
+
+constexpr int kPlacingThreads = 512;
+constexpr int kPlacingWarps = kPlacingThreads / cuda::kWarp;
+constexpr int kMaxPlaced = 2048;  // of one row; every block reads them all
 
 /// With one slice a row, the winners are the result.
 template <class T>
@@ -52,6 +56,36 @@ __global__ __launch_bounds__(cuda::kMaxThreads) void select_finalists(Rows rows,
   best.select(cuda::stored_ranks(finalists + std::int64_t{blockIdx.x} * count, count), rows.p.k, plan);
 #pragma unroll 1
   for (unsigned i = threadIdx.x; i < rows.p.k; i += blockDim.x) rows.write(blockIdx.x, i, best[i]);
+}
+
+/// For a few finalists, with the whole GPU: a warp finds one's place by counting the better ones in each
+/// slice's sorted list.
+__global__ __launch_bounds__(kPlacingThreads) void place_finalists(Rows rows, unsigned count,
+                                                                   cuda::Divisor blocks_per_row,
+                                                                   const Rank* finalists) {
+  const auto [row, part] = blocks_per_row.divide(blockIdx.x);
+  const unsigned k = rows.p.k;
+  Rank* lists = reinterpret_cast<Rank*>(cuda::shared_memory());
+  cuda::await_previous_kernel();
+  cuda::stored_ranks(finalists + row * count, count)
+      .for_each_at(threadIdx.x, kPlacingThreads, [&](unsigned i, Rank rank) { lists[i] = rank; });
+  __syncthreads();
+  const unsigned own = part * kPlacingWarps + cuda::warp_index();
+  if (own >= count) return;
+  const Rank rank = lists[own];
+  unsigned better = 0;
+#pragma unroll 1
+  for (unsigned first = cuda::lane_index() * k; first < count; first += cuda::kWarp * k) {
+    unsigned low = first;
+#pragma unroll 1
+    for (unsigned left = k; left > 0; left /= 2) {
+      const unsigned half = (left + 1) / 2;
+      if (lists[low + half - 1] > rank) low += half;
+    }
+    better += low - first;
+  }
+  const unsigned place = cuda::warp_sum(better);
+  if (place < k && cuda::lane_index() == 0) rows.write(row, place, rank);
 }
 
 /// The smallest block that either holds all `length` elements or can sample them.
@@ -113,9 +147,15 @@ void run(const Problem& p, int slices, const cuda::Launcher& launch, Workspace w
            BlockSelect::plan_for_best(p.k, slice_length, grid.threads), finalists);
   });
   if (slices == 1) return;
-  grid = grid_for(rows.count(), slices * p.k, p.k, launch);
-  launch(select_finalists, grid, rows, slices * p.k,
-         BlockSelect::plan_for_best(p.k, slices * p.k, grid.threads), finalists);
+  const int count = slices * p.k;
+  const int placing_blocks = ceil_div(count, kPlacingWarps);
+  if (count <= kMaxPlaced && rows.count() * placing_blocks <= 2 * launch.multiprocessors()) {
+    return launch(place_finalists, {rows.count() * placing_blocks, kPlacingThreads, count * sizeof(Rank)},
+                  rows, count, cuda::Divisor(placing_blocks), finalists);
+  }
+  grid = grid_for(rows.count(), count, p.k, launch);
+  launch(select_finalists, grid, rows, count, BlockSelect::plan_for_best(p.k, count, grid.threads),
+         finalists);
 }
 
 }  // namespace perceptops::topk::block
