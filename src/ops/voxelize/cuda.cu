@@ -7,7 +7,8 @@ namespace {
 
 constexpr std::string_view kDirect = "direct";
 constexpr std::string_view kHashed = "hashed";
-constexpr std::array kKernels{kDirect, kHashed};
+constexpr std::string_view kSelecting = "selecting";
+constexpr std::array kKernels{kDirect, kHashed, kSelecting};
 
 /// The last kernel takes about this share of the time, and so of the zeros.
 constexpr int kLatePercent = 45;
@@ -15,9 +16,13 @@ constexpr int kLatePercent = 45;
 void run(const Problem& p, const Call& call) {
   const cuda::Launcher launch(call);
   Workspace workspace(call.context);
+  const bool staged = p.feature_count <= kMaxStagedFeatures && p.max_points * p.feature_count % 4 == 0 &&
+                      cuda::is_aligned(p.features);
   Job job{.p = p,
           .scratch = Scratch(p, workspace),
           .hashed = true,
+          .staged = staged,
+          .background_zeros = staged && launch.hopper(),
           .late_rows = static_cast<unsigned>(std::int64_t{p.max_voxels} * kLatePercent / 100)};
 
   // A grid that fits the table needs no hashing, and only its own cells cleared.
@@ -26,8 +31,9 @@ void run(const Problem& p, const Call& call) {
     job.hashed = false;
     job.scratch.table_size = static_cast<unsigned>(cells);
   }
+
   group_points(job, launch);
-  write_rows(job, launch);
+  write_rows(job, call.choice.kernel == kSelecting, launch);
 }
 
 }  // namespace

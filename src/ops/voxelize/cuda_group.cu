@@ -5,6 +5,7 @@ namespace {
 
 using cuda::kAllLanes;
 
+constexpr int kThreads = kTilePoints;
 constexpr unsigned kNoSlot = ~0U;
 constexpr std::uint64_t kNoCell = ~std::uint64_t{0};
 
@@ -23,20 +24,21 @@ struct Tile {
   unsigned end;  ///< Of the cloud's points.
   std::int64_t points_before;
   Slot* table;
+  cuda::ZeroWriter zeros;
 
-  __device__ Tile(const Job& job, const Stage& stage) {
+  __device__ Tile(const Job& job, const Stage& stage) : zeros(job.background_zeros) {
     const auto [quotient, remainder] = stage.blocks_per_cloud.divide(blockIdx.x);
     cloud = quotient;
     index = remainder;
     first = index * kTilePoints;
     points_before = std::int64_t{cloud} * job.p.capacity;
     table = job.scratch.table + std::int64_t{cloud} * job.scratch.table_size;
-    const Problem& p = job.p;
-    end = p.num_points == nullptr ? p.capacity : clamp_count(__ldcg(p.num_points + cloud), p.capacity);
+    end = cuda::load_once([&] { return points_in(job.p, cloud); });
   }
 
   __device__ void write_zeros_and_await(const Job& job, const Stage& stage) const {
-    job.zero_rows(cloud, stage.first_zero_row, stage.end_zero_row, index, stage.blocks_per_cloud.narrow());
+    job.zero_rows(zeros, cloud, stage.first_zero_row, stage.end_zero_row, index,
+                  stage.blocks_per_cloud.narrow());
     cuda::await_previous_kernel();
   }
 
@@ -55,6 +57,10 @@ __device__ std::uint64_t cell_number(const Problem& p, float3 point) {
 __device__ float3 position(const Job& job, const Tile& tile, unsigned number) {
   const float* point =
       job.points_of(tile.cloud) + std::uint64_t{number} * static_cast<unsigned>(job.p.channels);
+  if (job.p.channels % 4 == 0 && cuda::is_aligned(job.p.points)) {
+    const float4 four = __ldcg(reinterpret_cast<const float4*>(point));
+    return {four.x, four.y, four.z};
+  }
   return {__ldcg(point), __ldcg(point + 1), __ldcg(point + 2)};
 }
 
@@ -89,44 +95,24 @@ __global__ __launch_bounds__(kThreads) void enter_points(const __grid_constant__
 
   const Tile tile(job, stage);
   if (tile.first >= tile.end) return tile.write_zeros_and_await(job, stage);
-
-  float3 points[kPointsPerThread];
-#pragma unroll
-  for (int j = 0; j < kPointsPerThread; ++j) {
-    points[j] = position(job, tile, min(tile.first + j * kThreads + threadIdx.x, tile.end - 1));
-  }
-  Cell cells[kPointsPerThread];
-  unsigned peers[kPointsPerThread];
-#pragma unroll
-  for (int j = 0; j < kPointsPerThread; ++j) {
-    const bool real = tile.first + j * kThreads + threadIdx.x < tile.end;
-    cells[j] = static_cast<Cell>(real ? cell_number(job.p, points[j]) : kNoCell);
-    peers[j] = __match_any_sync(kAllLanes, cells[j]);
-  }
+  const unsigned point = tile.first + threadIdx.x;
+  const auto cell =
+      static_cast<Cell>(point < tile.end ? cell_number(job.p, position(job, tile, point)) : kNoCell);
+  const unsigned peers = __match_any_sync(kAllLanes, cell);
   tile.write_zeros_and_await(job, stage);
 
-  unsigned slots[kPointsPerThread];
-  unsigned arrivals[kPointsPerThread];
-#pragma unroll
-  for (int j = 0; j < kPointsPerThread; ++j) {
-    const unsigned point = tile.first + j * kThreads + threadIdx.x;
-    const Cell cell = cells[j];
-    slots[j] = kNoSlot;
-    arrivals[j] = 0;
-    if (cell == static_cast<Cell>(kNoCell) || cuda::bits_below(peers[j], cuda::lane_index()) != 0) continue;
-    slots[j] = kHashed ? claim_slot(job, tile, cell, point) : static_cast<unsigned>(cell);
-    arrivals[j] = atomicAdd(&tile.table[slots[j]].size_or_start, __popc(peers[j]));
-    atomicMax(&tile.table[slots[j]].inverted_first, ~point);
+  const unsigned earlier_peers = cuda::bits_below(peers, cuda::lane_index());
+  unsigned slot = kNoSlot;
+  unsigned arrival = 0;
+  if (cell != static_cast<Cell>(kNoCell) && earlier_peers == 0) {
+    slot = kHashed ? claim_slot(job, tile, cell, point) : static_cast<unsigned>(cell);
+    arrival = atomicAdd(&tile.table[slot].size_or_start, __popc(peers));
+    atomicMax(&tile.table[slot].inverted_first, ~point);
   }
-#pragma unroll
-  for (int j = 0; j < kPointsPerThread; ++j) {
-    const unsigned point = tile.first + j * kThreads + threadIdx.x;
-    const int speaker = __ffs(peers[j]) - 1;
-    const unsigned slot = __shfl_sync(kAllLanes, slots[j], speaker);
-    const unsigned arrival =
-        __shfl_sync(kAllLanes, arrivals[j], speaker) + cuda::bits_below(peers[j], cuda::lane_index());
-    if (point < tile.end) job.scratch.entries[tile.points_before + point] = {slot, arrival};
-  }
+  const int speaker = __ffs(peers) - 1;
+  const Entry entry{__shfl_sync(kAllLanes, slot, speaker),
+                    __shfl_sync(kAllLanes, arrival, speaker) + earlier_peers};
+  if (point < tile.end) job.scratch.entries[tile.points_before + point] = entry;
 }
 
 /// Lists, in order, the voxels that begin in the tile, and gives each room for its members.
@@ -140,42 +126,28 @@ __global__ __launch_bounds__(kThreads) void find_voxels(const __grid_constant__ 
   tile.write_zeros_and_await(job, stage);
   if (tile.first >= tile.end) return;
 
-  const unsigned first = tile.first + threadIdx.x * kPointsPerThread;
-  unsigned slots[kPointsPerThread];
-  Slot cells[kPointsPerThread];
-#pragma unroll
-  for (int j = 0; j < kPointsPerThread; ++j) {
-    slots[j] = first + j < tile.end ? scratch.entries[tile.points_before + first + j].slot : kNoSlot;
-  }
-#pragma unroll
-  for (int j = 0; j < kPointsPerThread; ++j) cells[j] = slots[j] != kNoSlot ? tile.table[slots[j]] : Slot{};
-  unsigned voxel_count = 0;
-  unsigned member_count = 0;
-#pragma unroll
-  for (int j = 0; j < kPointsPerThread; ++j) {
-    if (cells[j].inverted_first != ~(first + j)) continue;
-    ++voxel_count;
-    member_count += cells[j].size_or_start;
-  }
+  const unsigned point = tile.first + threadIdx.x;
+  const unsigned slot = point < tile.end ? scratch.entries[tile.points_before + point].slot : kNoSlot;
+  const Slot cell = slot != kNoSlot ? tile.table[slot] : Slot{};
+  const bool begins = cell.inverted_first == ~point;
   const cuda::Team block{kThreads};
-  cuda::Prefix members = block.prefix(member_count, member_totals);
+  const cuda::Prefix members = block.prefix(begins ? cell.size_or_start : 0, member_totals);
   Tally& tally = scratch.tallies[tile.cloud];
   const unsigned start = threadIdx.x == 0 && members.total > 0 ? atomicAdd(&tally.members, members.total) : 0;
-  cuda::Prefix voxels = block.prefix(voxel_count, voxel_totals);
+  const unsigned beginners = __ballot_sync(kAllLanes, begins);
+  const cuda::Prefix voxels = block.warps_prefix(__popc(beginners), voxel_totals);
   if (threadIdx.x == 0) {
     tile.counts(job)[tile.index] = voxels.total;
     atomicAdd(&tally.voxels, voxels.total);
     tile_start = start;
   }
   __syncthreads();
-#pragma unroll
-  for (int j = 0; j < kPointsPerThread; ++j) {
-    if (cells[j].inverted_first != ~(first + j)) continue;
-    const Members voxel{tile_start + members.before, cells[j].size_or_start};
-    tile.table[slots[j]].size_or_start = voxel.start;
-    scratch.tile_voxels[tile.points_before + tile.first + voxels.before++] = voxel;
-    members.before += voxel.size;
-  }
+  if (!begins) return;
+  const Members voxel{tile_start + members.before, cell.size_or_start};
+  tile.table[slot].size_or_start = voxel.start;
+  scratch.tile_voxels[tile.points_before + tile.first + voxels.before +
+                      cuda::bits_below(beginners, cuda::lane_index())] = voxel;
+  if (voxel.size > kCrowd) atomicAdd(&tally.crowded_cells, 1);
 }
 
 /// Puts each point among its voxel's members, and each of the tile's voxels in its final place.
@@ -184,14 +156,9 @@ __global__ __launch_bounds__(kThreads) void number_voxels(const __grid_constant_
   const Scratch& scratch = job.scratch;
 
   const Tile tile(job, stage);
-  Entry entries[kPointsPerThread];
-#pragma unroll
-  for (int j = 0; j < kPointsPerThread; ++j) {
-    const unsigned point = tile.first + j * kThreads + threadIdx.x;
-    const auto* entry = reinterpret_cast<const uint2*>(scratch.entries + tile.points_before + point);
-    const uint2 words = point < tile.end ? __ldcg(entry) : uint2{kNoSlot, 0};
-    entries[j] = {words.x, words.y};
-  }
+  const unsigned point = tile.first + threadIdx.x;
+  const auto* entry = reinterpret_cast<const uint2*>(scratch.entries + tile.points_before + point);
+  const auto [slot, arrival] = point < tile.end ? __ldcg(entry) : uint2{kNoSlot, 0};
   tile.write_zeros_and_await(job, stage);
   Tally& tally = scratch.tallies[tile.cloud];
   if (tile.index + 1 == stage.blocks_per_cloud.narrow() && threadIdx.x == 0) {
@@ -200,39 +167,24 @@ __global__ __launch_bounds__(kThreads) void number_voxels(const __grid_constant_
   if (tile.first >= tile.end) return;
 
   // Everything is loaded before anything is needed. Past the tile's last voxel that is junk, and unused.
-  Members voxels[kPointsPerThread];
-#pragma unroll
-  for (int j = 0; j < kPointsPerThread; ++j) {
-    const unsigned point = tile.first + j * kThreads + threadIdx.x;
-
-    voxels[j] = point < tile.end ? scratch.tile_voxels[tile.points_before + point] : Members{};
-  }
+  const Members voxel = point < tile.end ? scratch.tile_voxels[tile.points_before + point] : Members{};
   const unsigned own = tile.counts(job)[tile.index];
-  unsigned starts[kPointsPerThread];
-#pragma unroll
-  for (int j = 0; j < kPointsPerThread; ++j)
-    starts[j] = entries[j].slot != kNoSlot ? tile.table[entries[j].slot].size_or_start : 0;
-  const unsigned before = cuda::Team{kThreads}.sum(tile.counts(job), tile.index, totals);
+  const unsigned start = slot != kNoSlot ? tile.table[slot].size_or_start : 0;
+  const unsigned number = cuda::Team{kThreads}.sum(tile.counts(job), tile.index, totals) + threadIdx.x;
 
-#pragma unroll
-  for (int j = 0; j < kPointsPerThread; ++j) {
-    const unsigned i = j * kThreads + threadIdx.x;
-    if (entries[j].slot != kNoSlot)
-      scratch.members[tile.points_before + starts[j] + entries[j].arrival] = tile.first + i;
-    if (i >= own || before + i >= scratch.voxel_room) continue;
-    scratch.voxels[std::int64_t{tile.cloud} * scratch.voxel_room + before + i] = voxels[j];
-    if (voxels[j].size > kCrowd) {
-      scratch.crowds[std::int64_t{tile.cloud} * scratch.crowd_room + atomicAdd(&tally.crowds, 1)] = {
-          voxels[j], before + i};
-    }
-  }
+  if (slot != kNoSlot) scratch.members[tile.points_before + start + arrival] = point;
+  if (threadIdx.x >= own || number >= scratch.voxel_room) return;
+  scratch.voxels[std::int64_t{tile.cloud} * scratch.voxel_room + number] = voxel;
+  if (voxel.size <= kCrowd) return;
+  scratch.crowds[std::int64_t{tile.cloud} * scratch.crowd_room + atomicAdd(&tally.crowds, 1)] = {
+      voxel, number, tile.first};
 }
 
 }  // namespace
 
 void group_points(const Job& job, const cuda::Launcher& launch) {
   const Problem& p = job.p;
-  launch(clear_tables, {2 * launch.multiprocessors(), kThreads}, job);
+  launch(clear_tables, {launch.multiprocessors(), kThreads}, job);
 
   // The last rows go first: the first are then still in the cache when their features come.
   const std::int64_t blocks =

@@ -7,24 +7,26 @@
 #include "cuda/divisor.cuh"
 #include "cuda/launch.cuh"
 #include "cuda/vectors.cuh"
+#include "cuda/zero_writer.cuh"
 #include "ops/voxelize/rules.h"
 
 // Voxelization moves point numbers, never points, until it writes the features:
 //   cuda_group.cu   finds each cell's first point and its members, and numbers the voxels
-//   cuda_rows.cu    puts each voxel's first points in order, and writes its row
-// Most of the output is zeros. Each kernel but the first writes its share of them while it waits for the one
-// before it.
+//   cuda_rows.cu    puts each voxel's first points in order (cuda_members.cuh), and writes its row
+// Most of the output is zeros. Each kernel but the first starts on its share of them before it waits for the
+// one before it.
 //
 // A kernel starts only once the one before last has ended. So before it awaits the previous one, it may write
 // zeros and read the inputs or that kernel's results, with loads that bypass L1.
 namespace perceptops::voxelize {
 
-inline constexpr int kThreads = 256;
-inline constexpr int kPointsPerThread = 2;
-inline constexpr int kTilePoints = kThreads * kPointsPerThread;
+inline constexpr int kTilePoints = 512;
 
 /// A voxel with more points than a warp can sort.
 inline constexpr unsigned kCrowd = 128;
+
+/// Up to this many features a point can pass through shared memory.
+inline constexpr int kMaxStagedFeatures = 16;
 
 /// One cell in a cloud's table. All zeros is an empty one.
 struct alignas(8) Slot {
@@ -46,12 +48,14 @@ struct alignas(8) Members {
 struct alignas(16) Crowd {
   Members members;
   unsigned voxel;
+  unsigned lowest;  ///< No member lies before this point.
 };
 
 struct alignas(16) Tally {
-  unsigned members;
   unsigned voxels;
-  unsigned crowds;
+  unsigned crowded_cells;
+  unsigned crowds;  ///< Those of them that become voxels.
+  unsigned members;
 };
 
 /// Each array has one part for each cloud.
@@ -88,9 +92,10 @@ struct Scratch {
 struct Job {
   Problem p;
   Scratch scratch;
-  bool hashed;  ///< Otherwise a cell's number is its slot.
-  unsigned
-      late_rows;  ///< The last kernel writes this many first rows whole; the others are zeroed before it.
+  bool hashed;            ///< Otherwise a cell's number is its slot.
+  bool staged;            ///< Rows are whole vectors, and are written as such.
+  bool background_zeros;  ///< See ZeroWriter.
+  unsigned late_rows;     ///< The last kernel writes so many first rows whole. The others are zeroed earlier.
 
   [[nodiscard]] __host__ __device__ unsigned row_values() const { return p.max_points * p.feature_count; }
   [[nodiscard]] __device__ const float* points_of(unsigned cloud) const {
@@ -101,17 +106,18 @@ struct Job {
   }
 
   /// Zeroes a block's part of a cloud's rows from `first` to `end`.
-  __device__ void zero_rows(unsigned cloud, unsigned first, unsigned end, unsigned part,
-                            unsigned parts) const {
+  __device__ void zero_rows(const cuda::ZeroWriter& zeros, unsigned cloud, unsigned first, unsigned end,
+                            unsigned part, unsigned parts) const {
     if (first >= end) return;
-    cuda::fill_zero<true>(row(cloud, first), std::int64_t{end - first} * row_values(),
-                          std::int64_t{part} * kThreads + threadIdx.x, std::int64_t{parts} * kThreads);
+    zeros.write(row(cloud, first), std::int64_t{end - first} * row_values(), threadIdx.x, blockDim.x, part,
+                parts);
   }
 };
 
 /// Fills `members`, `voxels`, `crowds` and the count, and zeroes the rows past the late ones.
 void group_points(const Job& job, const cuda::Launcher& launch);
 
-void write_rows(const Job& job, const cuda::Launcher& launch);
+/// `select_crowds` forces the way that large clouds take.
+void write_rows(const Job& job, bool select_crowds, const cuda::Launcher& launch);
 
 }  // namespace perceptops::voxelize

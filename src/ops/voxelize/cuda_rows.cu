@@ -1,91 +1,27 @@
 // A warp sorts the members of four voxels, and eight lanes then write each one's row. The first blocks take
 // the crowded voxels instead, a whole block to each.
 
-#include "cuda/block_select.cuh"
-#include "ops/voxelize/cuda_job.cuh"
+#include "ops/voxelize/cuda_members.cuh"
 
 namespace perceptops::voxelize {
 namespace {
 
-using cuda::BlockSelect;
 using cuda::kAllLanes;
 using cuda::kWarp;
 
 constexpr int kResidentBlocks = 4;  // on one multiprocessor
-constexpr unsigned kVoxelLanes = 8;
-constexpr unsigned kWarpVoxels = kWarp / kVoxelLanes;
 constexpr unsigned kBlockVoxels = kThreads / kVoxelLanes;
 
-/// A crowd's first points are selected so many at a time.
-constexpr unsigned kCrowdStep = kThreads * BlockSelect::kRanksPerThread / BlockSelect::kSamplingSlack;
-
-/// One warp's voxels. A list is padded to a whole number of reads.
-struct alignas(16) Lists {
-  unsigned unsorted[kWarpVoxels][kCrowd + kVoxelLanes];
-  unsigned sorted[kWarpVoxels][kCrowd];
-};
-
-/// Each lane passes its own voxel. The warp shares all their members evenly, and a member finds its place
-/// by counting the earlier ones.
-__device__ void sort_members(const unsigned* members, Members own, Lists& lists) {
-  const unsigned lane = cuda::lane_index();
-  unsigned ends[kWarpVoxels];
-#pragma unroll
-  for (unsigned i = 0; i < kWarpVoxels; ++i) {
-    ends[i] = __shfl_sync(kAllLanes, own.size, i * kVoxelLanes) + (i > 0 ? ends[i - 1] : 0);
-  }
-  const unsigned total = ends[kWarpVoxels - 1];
-  const auto locate = [&](unsigned i) {
-    uint2 voxel_and_index{0, i};
-#pragma unroll
-    for (unsigned voxel = 1; voxel < kWarpVoxels; ++voxel) {
-      if (i >= ends[voxel - 1]) voxel_and_index = {voxel, i - ends[voxel - 1]};
-    }
-    return voxel_and_index;
-  };
-
-  lists.unsorted[lane / kVoxelLanes][own.size + lane % kVoxelLanes] = ~kSignBit;
-#pragma unroll 1
-  for (unsigned first = 0; first < total; first += 2 * kWarp) {
-    uint2 places[2];
-    unsigned points[2];
-#pragma unroll
-    for (int j = 0; j < 2; ++j) {
-      places[j] = locate(min(first + j * kWarp + lane, total - 1));
-      points[j] = members[__shfl_sync(kAllLanes, own.start, places[j].x * kVoxelLanes) + places[j].y];
-    }
-#pragma unroll
-    for (int j = 0; j < 2; ++j) {
-      if (first + j * kWarp + lane < total) lists.unsorted[places[j].x][places[j].y] = points[j];
-    }
-  }
-  __syncwarp();
-
-#pragma unroll 1
-  for (unsigned first = 0; first < total; first += kWarp) {
-    const auto [voxel, index] = locate(min(first + lane, total - 1));
-    const unsigned size = __shfl_sync(kAllLanes, own.size, voxel * kVoxelLanes);
-    const unsigned point = lists.unsorted[voxel][index];
-    unsigned place = 0;
-#pragma unroll 1
-    for (unsigned other = 0; other < size; other += kVoxelLanes) {
-#pragma unroll
-      for (unsigned half = 0; half < kVoxelLanes / 4; ++half) {
-        // Numbers are below 2^31, so a difference's top bit compares them.
-        const uint4 four = reinterpret_cast<const uint4*>(lists.unsorted[voxel] + other)[half];
-        place += ((four.x - point) >> 31) + ((four.y - point) >> 31) + ((four.z - point) >> 31) +
-                 ((four.w - point) >> 31);
-      }
-    }
-    if (first + lane < total) lists.sorted[voxel][place] = point;
-  }
-  __syncwarp();
+/// How much of a row write_voxels() writes: where it stages the values, up to the end of a 32-byte sector.
+__device__ unsigned written_values(const Job& job, unsigned kept) {
+  const unsigned live = kept * job.p.feature_count;
+  return job.staged ? min((live + 7) / 8 * 8, job.row_values()) : live;
 }
 
 /// A whole warp calls this. Each kVoxelLanes write the features of one voxel's `kept` points, which may be
 /// none, and its other outputs.
 __device__ void write_voxels(const Job& job, unsigned cloud, unsigned voxel, const unsigned* numbers,
-                             unsigned kept) {
+                             unsigned kept, float* stage) {
   const Problem& p = job.p;
   const unsigned member = threadIdx.x % kVoxelLanes;
   const unsigned channels = p.channels;
@@ -124,15 +60,13 @@ __device__ void write_voxels(const Job& job, unsigned cloud, unsigned voxel, con
   float origins[6];
 #pragma unroll
   for (int i = 0; i < 6; ++i) origins[i] = __shfl_sync(kAllLanes, i < 3 ? mean : centre, i % 3, kVoxelLanes);
-  if (kept == 0) return;
-  const std::int64_t row = std::int64_t{cloud} * p.max_voxels + voxel;
-  if (member < 3) p.coords[row * 4 + 3 - member] = cell;
-  if (member == 0 && p.points_per_voxel != nullptr) p.points_per_voxel[row] = kept;
 
-#pragma unroll 1
-  for (unsigned i = member; i < kept; i += kVoxelLanes) {
+  const std::int64_t row = std::int64_t{cloud} * p.max_voxels + voxel;
+  if (kept > 0 && member < 3) p.coords[row * 4 + 3 - member] = cell;
+  if (kept > 0 && member == 0 && p.points_per_voxel != nullptr) p.points_per_voxel[row] = kept;
+
+  const auto write_point = [&](unsigned i, float* values) {
     const float* point = point_at(i);
-    float* values = job.row(cloud, voxel) + i * features;
     const float xyz[] = {point[0], point[1], point[2]};
 #pragma unroll 1
     for (unsigned channel = 3; channel < min(channels, features); ++channel) values[channel] = point[channel];
@@ -144,60 +78,83 @@ __device__ void write_voxels(const Job& job, unsigned cloud, unsigned voxel, con
     for (unsigned j = 0; j < 6; ++j) {
       if (channels + j < features) (values + channels)[j] = xyz[j % 3] - origins[j];
     }
+  };
+  if (!job.staged) {
+#pragma unroll 1
+    for (unsigned i = member; i < kept; i += kVoxelLanes)
+      write_point(i, job.row(cloud, voxel) + i * features);
+    return;
+  }
+  // Through shared memory, since stores that cover part of a sector are several times slower.
+  const unsigned most = cuda::warp_max(kept);
+  const unsigned vectors = written_values(job, kept) / 4;
+  auto* target = reinterpret_cast<float4*>(job.row(cloud, voxel));
+#pragma unroll 1
+  for (unsigned first = 0; first < most; first += kVoxelLanes) {
+    if (first + member < kept) write_point(first + member, stage + member * features);
+    __syncwarp();
+    const unsigned done = first / 4 * features;
+#pragma unroll 1
+    for (unsigned i = member; i < 2 * features && done + i < vectors; i += kVoxelLanes) {
+      const float4 four = reinterpret_cast<const float4*>(stage)[i];
+      const int live = kept * features - 4 * (done + i);
+      __stcs(target + done + i, make_float4(live > 0 ? four.x : 0, live > 1 ? four.y : 0,
+                                            live > 2 ? four.z : 0, live > 3 ? four.w : 0));
+    }
+    __syncwarp();
   }
 }
 
-__device__ void write_crowd(const Job& job, unsigned cloud, Crowd crowd) {
-  const std::int64_t start = std::int64_t{cloud} * job.p.capacity + crowd.members.start;
-  const unsigned* members = job.scratch.members + start;
-  const unsigned kept = min(crowd.members.size, job.p.max_points);
-  unsigned* sorted =
-      kept <= kCrowdStep
-          ? reinterpret_cast<unsigned*>(cuda::shared_memory() + BlockSelect::shared_bytes(kThreads))
-          : reinterpret_cast<unsigned*>(job.scratch.entries) + start;
-  BlockSelect best(cuda::shared_memory());
-  unsigned next_point = 0;
-  for (unsigned done = 0; done < kept;) {
-    // The points that an earlier step took wrap around, and rank last.
-    const auto points = cuda::indexed_ranks(
-        crowd.members.size, [&](unsigned i) { return make_rank(1, members[i] - next_point); });
-    const unsigned step = min(kept - done, kCrowdStep);
-    best.select(points, step, BlockSelect::plan_for_best(step, points.size(), kThreads));
-    for (unsigned i = threadIdx.x; i < step; i += kThreads)
-      sorted[done + i] = next_point + position_of(best[i]);
-    next_point += position_of(best[step - 1]) + 1;
-    done += step;
-    __syncthreads();
-  }
-  if (cuda::warp_index() == 0)
-    write_voxels(job, cloud, crowd.voxel, sorted, threadIdx.x < kVoxelLanes ? kept : 0);
-}
-
-struct Roles {
-  unsigned crowd_blocks;
-  cuda::Divisor crowd_blocks_per_cloud;
-  cuda::Divisor row_blocks_per_cloud;
+/// The shared memory of a block that takes crowds.
+struct alignas(16) CrowdRoom {
+  std::byte sorting[kCrowdSortBytes];
+  alignas(16) float stage[kVoxelLanes * kMaxStagedFeatures];
+  unsigned sorted[kCrowdStep];
 };
 
+template <bool kSelecting>
+__device__ void write_crowd(const Job& job, unsigned cloud, Crowd crowd) {
+  CrowdRoom& room = *reinterpret_cast<CrowdRoom*>(cuda::shared_memory());
+  const std::int64_t start = std::int64_t{cloud} * job.p.capacity + crowd.members.start;
+  const unsigned kept = min(crowd.members.size, job.p.max_points);
+  unsigned* sorted =
+      kept <= kCrowdStep ? room.sorted : reinterpret_cast<unsigned*>(job.scratch.entries) + start;
+  const unsigned* members = job.scratch.members + start;
+  if constexpr (kSelecting) {
+    sort_by_selecting(members, crowd.members.size, kept, sorted);
+  } else {
+    sort_by_marking(members, crowd.members.size, crowd.lowest, kept, sorted);
+  }
+  if (cuda::warp_index() == 0)
+    write_voxels(job, cloud, crowd.voxel, sorted, threadIdx.x < kVoxelLanes ? kept : 0, room.stage);
+}
+
+template <bool kSelecting>
 __global__ __launch_bounds__(kThreads, kResidentBlocks) void fill_rows(const __grid_constant__ Job job,
-                                                                       const __grid_constant__ Roles roles) {
+                                                                       cuda::Divisor blocks_per_cloud) {
   const Scratch& scratch = job.scratch;
-  if (blockIdx.x < roles.crowd_blocks) {
-    const auto [cloud, part] = roles.crowd_blocks_per_cloud.divide(blockIdx.x);
+  const auto [cloud, block] = blocks_per_cloud.divide(blockIdx.x);
+  const Tally& tally = scratch.tallies[cloud];
+  // The kernel before last made the first two counts.
+  const auto [begun, crowded] =
+      cuda::load_once([&] { return __ldcg(reinterpret_cast<const uint2*>(&tally)); });
+  const unsigned count = min(begun, scratch.voxel_room);
+  const unsigned crowd_blocks = min(crowded, blocks_per_cloud.narrow() / 2);
+  if (block < crowd_blocks) {
     cuda::await_previous_kernel();
-    const unsigned count = scratch.tallies[cloud].crowds;
-    for (unsigned i = part; i < scratch.crowd_room; i += roles.crowd_blocks_per_cloud.narrow()) {
+    const unsigned crowds = tally.crowds;
+    for (unsigned i = block; i < scratch.crowd_room; i += crowd_blocks) {
       const Crowd crowd = scratch.crowds[std::int64_t{cloud} * scratch.crowd_room + i];
-      if (i >= count) break;
-      write_crowd(job, cloud, crowd);
+      if (i >= crowds) break;
+      write_crowd<kSelecting>(job, cloud, crowd);
     }
     return;
   }
 
-  const auto [cloud, part] = roles.row_blocks_per_cloud.divide(blockIdx.x - roles.crowd_blocks);
-  const unsigned parts = roles.row_blocks_per_cloud.narrow();
-  const unsigned count = min(__ldcg(&scratch.tallies[cloud].voxels), scratch.voxel_room);
-  job.zero_rows(cloud, count, job.late_rows, part, parts);
+  const unsigned part = block - crowd_blocks;
+  const unsigned parts = blocks_per_cloud.narrow() - crowd_blocks;
+  const cuda::ZeroWriter zeros(job.background_zeros);
+  job.zero_rows(zeros, cloud, count, job.late_rows, part, parts);
   cuda::await_previous_kernel();
 
   Lists& lists = reinterpret_cast<Lists*>(cuda::shared_memory())[cuda::warp_index()];
@@ -211,13 +168,14 @@ __global__ __launch_bounds__(kThreads, kResidentBlocks) void fill_rows(const __g
        first += parts * (kThreads / kWarp)) {
     const unsigned voxel = first + group * quarter;
     Members own = voxel < count ? voxels[voxel] : Members{};
-    const unsigned live = min(own.size, job.p.max_points) * job.p.feature_count;
+    const unsigned live = written_values(job, min(own.size, job.p.max_points));
     if (own.size > kCrowd) own.size = 0;
     sort_members(members, own, lists);
-    write_voxels(job, cloud, voxel, lists.sorted[group], min(own.size, job.p.max_points));
+    write_voxels(job, cloud, voxel, lists.sorted[group], min(own.size, job.p.max_points),
+                 reinterpret_cast<float*>(lists.unsorted[group]));
     if (voxel < min(count, job.late_rows)) {
-      cuda::fill_zero<true>(job.row(cloud, voxel) + live, job.row_values() - live, threadIdx.x % kVoxelLanes,
-                            kVoxelLanes);
+      zeros.write(job.row(cloud, voxel) + live, job.row_values() - live, threadIdx.x % kVoxelLanes,
+                  kVoxelLanes);
     }
     __syncwarp();
   }
@@ -225,17 +183,20 @@ __global__ __launch_bounds__(kThreads, kResidentBlocks) void fill_rows(const __g
 
 }  // namespace
 
-void write_rows(const Job& job, const cuda::Launcher& launch) {
+void write_rows(const Job& job, bool select_crowds, const cuda::Launcher& launch) {
   const Problem& p = job.p;
-  const std::int64_t crowd_blocks = std::max<std::int64_t>(
-      std::min<std::int64_t>(launch.multiprocessors() / p.batch, job.scratch.crowd_room), 1);
-  const std::int64_t row_blocks = std::min<std::int64_t>(ceil_div(p.max_voxels, kBlockVoxels),
-                                                         kResidentBlocks * launch.multiprocessors());
-  const Roles roles{static_cast<unsigned>(p.batch * crowd_blocks), cuda::Divisor(crowd_blocks),
-                    cuda::Divisor(row_blocks)};
-  constexpr std::size_t kSharedBytes = std::max(
-      BlockSelect::shared_bytes(kThreads) + kCrowdStep * sizeof(unsigned), kThreads / kWarp * sizeof(Lists));
-  launch(fill_rows, {p.batch * (crowd_blocks + row_blocks), kThreads, kSharedBytes}, job, roles);
+  // One cloud's blocks run at once: one that had to wait for room would double the time. Up to half take
+  // crowds.
+  const std::int64_t row_blocks = ceil_div(p.max_voxels, kBlockVoxels);
+  const auto crowd_blocks = std::min<std::int64_t>(
+      {job.scratch.voxel_room, job.scratch.crowd_room, launch.multiprocessors() / p.batch});
+  const auto blocks = std::min<std::int64_t>(row_blocks + std::max<std::int64_t>(2 * crowd_blocks, 1),
+                                             kResidentBlocks * launch.multiprocessors());
+  constexpr std::size_t kSharedBytes = std::max(sizeof(CrowdRoom), kThreads / kWarp * sizeof(Lists));
+  // Marking is quicker while a cloud has few windows.
+  launch(
+      select_crowds || p.capacity > static_cast<int>(4 * kWindowPoints) ? fill_rows<true> : fill_rows<false>,
+      {p.batch * blocks, kThreads, kSharedBytes}, job, cuda::Divisor(blocks));
 }
 
 }  // namespace perceptops::voxelize

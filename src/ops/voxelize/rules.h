@@ -7,7 +7,7 @@
 namespace perceptops::voxelize {
 
 PERCEPTOPS_SHARED std::int32_t points_in(const Problem& p, std::int64_t cloud) {
-  return p.num_points == nullptr ? p.capacity : clamp_count(p.num_points[cloud], p.capacity);
+  return p.num_points == nullptr ? p.capacity : clamp_count(load_fresh(p.num_points + cloud), p.capacity);
 }
 
 /// The cell along one axis, or -1 for a coordinate that is outside or NaN.

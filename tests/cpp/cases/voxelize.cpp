@@ -114,6 +114,8 @@ Cases sizes(Random& random) {
   }
   for (const int channels : {3, 5, 7, 40})
     clouds.push_back({.points = 201, .channels = channels, .max_voxels = 33, .max_points = 5});
+  for (const int channels : {3, 10, 11})  // rows of whole vectors, with few features and with many
+    clouds.push_back({.points = 700, .channels = channels, .max_voxels = 60, .max_points = 12});
   for (const int features : {1, 3, 4, 6, 9})
     clouds.push_back({.points = 201, .max_points = 3, .features = features});
   return of_clouds(random, clouds);
@@ -127,6 +129,7 @@ Cases grids(Random& random) {
   }
   clouds.push_back({.grid = kVast, .max_voxels = 500, .max_points = 2, .spread = Spread::kStrided});
   clouds.push_back({.grid = kKitti, .points = 3000, .max_points = 32, .spread = Spread::kOneCell});
+
   return of_clouds(random, clouds);
 }
 
@@ -150,6 +153,9 @@ Cases heavy_scans(Random& random) {
 
 Cases heavy_crowds(Random& random) {
   std::vector<Cloud> clouds{{kSingle, 1, 200000, 4, 3, 32}, {kSmall, 1, 30000, 4, 5, 5000, Spread::kOneCell}};
+  for (const int limit : {40, 2000, 3000})  // the kept points lie far apart in the input
+    clouds.push_back(
+        {kSmall, 1, 400000, 3, 80, limit, limit == 40 ? Spread::kCrowded : Spread::kAnywhere, 4});
   for (const int limit : {1, 32, 100, 300}) {
     clouds.push_back({kKitti, 2, 30000, 4, 200, limit, Spread::kOneCell});
     clouds.push_back({kSmall, 1, 100000, 5, 80, limit, Spread::kCrowded});
