@@ -51,6 +51,7 @@ Cases sizes(Random& random) {
 Cases heavy_sizes(Random& random) {
   return of_maps(random, {{1, 12000, 16, 496, 432, 0, kF32},
                           {2, 20000, 64, 128, 120, 0.01, kF16},
+                          {1, 9000, 40, 400, 400, 0, kF16},
                           {2, 100000, 3, 301, 203},
                           {1, 3000, 1, 1440, 1441},
                           {66000, 3, 2, 2, 3},
