@@ -16,6 +16,7 @@ namespace {
 using cuda::kWarp;
 
 constexpr int kThreads = 512;
+constexpr int kZeroThreads = 192;  // more only delay the other kernels' loads
 constexpr int kDecodeThreads = 128;
 constexpr int kTileRows = kWarp * kWarp;  // a warp can hold a tile's marks
 
@@ -56,24 +57,25 @@ __global__ __launch_bounds__(kThreads) void mark_anchors(const __grid_constant__
   if (threadIdx.x == 0) scratch.counts[blockIdx.x] = count;
 }
 
-/// It starts only once mark_anchors has seen all work before the call end, and so can write at once.
-__global__ __launch_bounds__(kThreads) void zero_boxes(float* boxes, std::int64_t count) {
-  cuda::admit_next_kernel();
-  cuda::fill_zero(boxes, count, cuda::grid_thread(), cuda::grid_threads());
-  cuda::await_previous_kernel();
+/// It starts only once mark_anchors has seen all work before the call end, and so can write at once. One warp
+/// lets the next kernel start as soon as the marks are made.
+__global__ __launch_bounds__(kZeroThreads) void zero_boxes(float* boxes, std::int64_t count) {
+  if (cuda::warp_index() == 0) return cuda::await_previous_kernel();
+  const std::int64_t writers = blockDim.x - kWarp;
+  cuda::fill_zero(boxes, count, blockIdx.x * writers + threadIdx.x - kWarp, gridDim.x * writers);
 }
 
+/// Decodes while the zeros are still being written, and waits for them only to store.
 __global__ __launch_bounds__(kDecodeThreads) void decode_marked(const __grid_constant__ Problem p,
                                                                 Scratch scratch, cuda::Divisor tiles) {
   __shared__ unsigned totals[kWarp];
   __shared__ std::uint16_t marked[kTileRows];
-  cuda::await_previous_kernel();
   const auto [sample, tile] = tiles.divide(blockIdx.x);
-  const unsigned marks = scratch.marks[std::int64_t{blockIdx.x} * kWarp + cuda::lane_index()];
+  const unsigned marks = load_fresh(scratch.marks + std::int64_t{blockIdx.x} * kWarp + cuda::lane_index());
   const unsigned before = cuda::Team{}.sum(scratch.counts + (blockIdx.x - tile), tile, totals);
   const unsigned count = cuda::warp_sum(__popc(marks));
   if (threadIdx.x == 0 && tile + 1 == scratch.tiles) p.count[sample] = before + count;
-  if (count == 0) return;
+  if (count == 0) return cuda::await_previous_kernel();
 
   float* boxes = p.boxes + std::int64_t{sample} * p.rows * kBoxValues;
 #pragma unroll
@@ -86,7 +88,11 @@ __global__ __launch_bounds__(kDecodeThreads) void decode_marked(const __grid_con
   }
   __syncthreads();
   for (unsigned i = threadIdx.x; i < count; i += kDecodeThreads) {
-    decode_row(p, sample, tile * kTileRows + marked[i], boxes + std::int64_t{before + i} * kBoxValues);
+    float box[kBoxValues];
+    decode_row(p, sample, tile * kTileRows + marked[i], box);
+    cuda::await_previous_kernel();
+#pragma unroll
+    for (int j = 0; j < kBoxValues; ++j) boxes[std::int64_t{before + i} * kBoxValues + j] = box[j];
   }
 }
 
@@ -96,7 +102,12 @@ void run(const Problem& p, const Call& call) {
   const Scratch scratch(p, workspace);
   const cuda::Grid grid{p.batch * scratch.tiles, kThreads};
   launch(mark_anchors, grid, p, scratch, cuda::Divisor(scratch.tiles));
-  launch(zero_boxes, {launch.multiprocessors(), kThreads}, p.boxes, p.batch * p.rows * kBoxValues);
+
+  // Blocks may land on the same multiprocessor, so a large output takes several for each.
+  const std::int64_t values = p.batch * p.rows * kBoxValues;
+  const auto zero_blocks = std::clamp<std::int64_t>(values / (128 * kZeroThreads), launch.multiprocessors(),
+                                                    8 * launch.multiprocessors());
+  launch(zero_boxes, {zero_blocks, kZeroThreads}, p.boxes, values);
   launch(decode_marked, {grid.blocks, kDecodeThreads}, p, scratch, cuda::Divisor(scratch.tiles));
 }
 

@@ -25,12 +25,17 @@ PERCEPTOPS_SHARED void decode_row(const Problem& p, std::int64_t sample, std::in
   const std::int64_t index = sample * p.rows + row;
   const float* logits = p.logits + index * p.class_count;
   float delta[7];  // NOLINT(*-avoid-c-arrays): used on the GPU
-  for (int i = 0; i < 7; ++i) delta[i] = p.deltas[index * 7 + i];
-  const float flip = p.directions[index * 2] <= p.directions[index * 2 + 1] ? 1 : 0;
+  for (int i = 0; i < 7; ++i) delta[i] = load_fresh(p.deltas + index * 7 + i);
+  const float* directions = p.directions + index * 2;
+  const float flip = load_fresh(directions) <= load_fresh(directions + 1) ? 1 : 0;
   std::int32_t best = 0;
-  for (std::int32_t label = 1; label < p.class_count; ++label)
-    best = logits[label] > logits[best] ? label : best;
-  const float score = shared_sigmoid(logits[best]);
+  float best_logit = load_fresh(logits);
+  for (std::int32_t label = 1; label < p.class_count; ++label) {
+    const float logit = load_fresh(logits + label);
+    best = logit > best_logit ? label : best;
+    best_logit = logit > best_logit ? logit : best_logit;
+  }
+  const float score = shared_sigmoid(best_logit);
 
   const std::int32_t cell = row / (2 * p.class_count);
   const std::int32_t slot = row % (2 * p.class_count);
