@@ -12,8 +12,8 @@ elseif(NOT PERCEPTOPS_CUDA)
 endif()
 
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-  # Machine code for Turing, Ampere, Ada and Hopper. The driver compiles the PTX for Orin and later GPUs.
-  set(CMAKE_CUDA_ARCHITECTURES 75-real 80 90)
+  set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90)
+  set(default_architectures ON)
 endif()
 set(CMAKE_CUDA_STANDARD 20)
 set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
@@ -25,3 +25,8 @@ if(CMAKE_VERSION VERSION_LESS 3.25.2)  # such as Debian 12's, which does not kno
 endif()
 find_package(CUDAToolkit 12 REQUIRED)
 set(PERCEPTOPS_WITH_CUDA ON)
+
+if(default_architectures)
+  include(${CMAKE_CURRENT_LIST_DIR}/DerivedArchitectures.cmake)
+  derived_architectures(PERCEPTOPS_DERIVED_ARCHITECTURES ${CMAKE_CUDA_COMPILER} ${CMAKE_SYSTEM_PROCESSOR})
+endif()

@@ -9,6 +9,9 @@ target_compile_options(perceptops_options INTERFACE
   "$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off;-fno-math-errno;-Wall;-Wextra;-Wshadow>"
   "$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false;--expt-relaxed-constexpr;-Xfatbin=-compress-all>"
   "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-ffp-contract=off,-Wall,-Wextra>")
+foreach(flag ${PERCEPTOPS_DERIVED_ARCHITECTURES})
+  target_compile_options(perceptops_options INTERFACE "$<$<COMPILE_LANGUAGE:CUDA>:${flag}>")
+endforeach()
 
 if(PERCEPTOPS_WERROR)
   target_compile_options(perceptops_options INTERFACE

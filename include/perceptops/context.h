@@ -33,7 +33,7 @@ struct Context {
   /// A cudaStream_t. A CUDA call only enqueues on it, so it can be captured in a graph.
   void* stream = nullptr;
 
-  /// At least workspace_size() bytes, with any alignment and any content.
+  /// At least minimum_workspace_size() bytes, with any alignment and any content.
   void* workspace = nullptr;
   std::size_t workspace_bytes = 0;
 

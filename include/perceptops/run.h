@@ -7,7 +7,7 @@
 #include "perceptops/context.h"
 #include "perceptops/tensor.h"
 
-// The three calls that serve every operator. Tensors are passed in the order that the operator's header
+// The calls that serve every operator. Tensors are passed in the order that the operator's header
 // lists them. An optional one is left out with `{}`, or dropped from the end. All calls are thread-safe.
 namespace perceptops {
 
@@ -15,9 +15,15 @@ namespace perceptops {
 template <class Op>
 std::vector<Output> describe_outputs(const Op& op, std::span<const Input> inputs);
 
-/// Bytes of workspace that run() needs. They also do for every smaller shape.
+/// Bytes of workspace with which run() is fastest. They also do for every smaller shape. A later release may
+/// ask for more.
 template <class Op>
 std::size_t workspace_size(const Op& op, std::span<const Input> inputs, Device device);
+
+/// The fewest bytes with which run() works. They too do for every smaller shape, and never grow in a later
+/// release.
+template <class Op>
+std::size_t minimum_workspace_size(const Op& op, std::span<const Input> inputs, Device device);
 
 /// Writes every byte of the outputs, which must overlap neither each other, the inputs nor the workspace.
 template <class Op>

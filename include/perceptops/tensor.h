@@ -61,12 +61,16 @@ using Shape = BasicShape<std::int64_t>;
 /// The product of the extents. Throws InvalidArgument if one is negative or the product passes 2^40.
 std::int64_t element_count(const Shape& shape);
 
-/// A view of dense, row-major memory that the caller owns. `data` needs only its element's alignment.
+/// A view of memory that the caller owns. `data` needs only its element's alignment.
 template <class Pointer>
 struct BasicTensor {
   Pointer data = nullptr;
   DType dtype = DType::kNone;
   Shape shape{};
+
+  /// Steps between neighbours, in elements and never negative; empty for dense, row-major memory. Only the
+  /// inputs that an operator's header calls strided may be laid out otherwise.
+  Shape strides{};
 
   [[nodiscard]] bool present() const { return dtype != DType::kNone; }
   [[nodiscard]] std::size_t bytes() const {
@@ -78,6 +82,8 @@ using Input = BasicTensor<const void*>;
 using Output = BasicTensor<void*>;
 
 /// One operator's output as the next one's input.
-inline Input as_input(const Output& output) { return {output.data, output.dtype, output.shape}; }
+inline Input as_input(const Output& output) {
+  return {output.data, output.dtype, output.shape, output.strides};
+}
 
 }  // namespace perceptops

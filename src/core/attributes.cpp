@@ -26,6 +26,10 @@ void AttributeSpec::check(std::span<const double> value) const {
   }
   for (const double number : value) {
     if (kind == AttributeKind::kFlag && number != 0 && number != 1) reject(name, "0 or 1", number);
+    if (kind == AttributeKind::kChoice &&
+        !(is_int32(number) && number >= 0 && number < static_cast<double>(choices.size()))) {
+      reject(name, text("a position in ", list_text(choices)), number);
+    }
     if (kind == AttributeKind::kInt32 && !is_int32(number)) reject(name, "a 32-bit integer", number);
     if (kind == AttributeKind::kFloat32 && !is_float32(number)) reject(name, "a 32-bit float", number);
   }

@@ -15,7 +15,7 @@ namespace perceptops {
 using AttributeValue = std::vector<double>;
 using Attributes = std::map<std::string, AttributeValue, std::less<>>;
 
-enum class AttributeKind : std::uint8_t { kInt32, kFloat32, kFlag };
+enum class AttributeKind : std::uint8_t { kInt32, kFloat32, kFlag, kChoice };
 
 struct AttributeSpec {
   static constexpr int kAnyLength = 0;
@@ -23,6 +23,8 @@ struct AttributeSpec {
   std::string_view name;
   AttributeKind kind = AttributeKind::kInt32;
   int length = 1;
+  int added = 0;                                ///< As in Port.
+  std::span<const std::string_view> choices{};  ///< A choice's value is a position in these.
 
   /// Rejects a wrong length, and a number that the kind cannot hold.
   void check(std::span<const double> value) const;

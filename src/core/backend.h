@@ -31,11 +31,15 @@ struct Backend {
   /// The names that KernelChoice::kernel can force; empty where there is nothing to choose.
   std::span<const std::string_view> kernels;
 
-  /// Reads no pointer, does for every kernel, and never shrinks when a size grows. Null for no workspace.
+  /// The minimum, which engines may have reserved: a release never raises it for a call that the one before
+  /// could make. It reads no pointer and never shrinks when a size grows. Null for no workspace.
   std::size_t (*workspace_size)(const Problem&);
 
   /// Never called when all outputs are empty.
   void (*run)(const Problem&, const Call&);
+
+  /// What the fastest kernels want, if that is more. run() then chooses by Context::workspace_bytes.
+  std::size_t (*preferred_workspace_size)(const Problem&) = nullptr;
 };
 
 }  // namespace perceptops

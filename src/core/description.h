@@ -9,6 +9,7 @@
 #include "core/field.h"
 #include "core/limits.h"
 #include "core/operator.h"
+#include "core/strides.h"
 #include "perceptops/run.h"
 
 // Turns an operator's description into its row of the table and its public functions. A description is a
@@ -20,26 +21,30 @@
 //   check(op)                 rejects bad attributes
 //   shapes(op, inputs)        rejects bad shapes and gives the outputs', on numbers and on symbols
 //   problem(op, in, out)      what its kernels see
+//   kInternal                 optional; see Operator::internal
+//
+// Several descriptions can share their backends. That is how a node views its tensors otherwise, or has an
+// output form of its own.
 namespace perceptops {
 
 template <class Description>
 const Operator& operator_of();
 
 template <class Description>
-class OperationOf final : public Operation {
+class BoundOperatorOf final : public BoundOperator {
  public:
   using Op = typename Description::Op;
 
-  explicit OperationOf(Op op) : op_(std::move(op)) {
+  explicit BoundOperatorOf(Op op) : op_(std::move(op)) {
     on_behalf_of(Description::kName, [&] { Description::check(op_); });
   }
 
-  static std::shared_ptr<const Operation> bind(const Attributes& attributes) {
+  static std::shared_ptr<const BoundOperator> bind(const Attributes& attributes) {
     Op op;
     on_behalf_of(Description::kName, [&] {
       for (const auto& attribute : attributes) set(op, attribute.first, attribute.second);
     });
-    return std::make_shared<OperationOf>(std::move(op));
+    return std::make_shared<BoundOperatorOf>(std::move(op));
   }
 
   template <class Visit>
@@ -77,11 +82,12 @@ class OperationOf final : public Operation {
     return Description::shapes(op_, inputs);
   }
 
-  [[nodiscard]] std::size_t size_workspace(std::span<const Input> inputs, Device device) const override {
-    const auto size = backend(device).workspace_size;
-    if (size == nullptr) return 0;
+  [[nodiscard]] WorkspaceSizes size_workspace(std::span<const Input> inputs, Device device) const override {
     const std::vector<Output> no_outputs(op().signature.outputs.size());
-    return size(Description::problem(op_, inputs, no_outputs));
+    const auto problem = Description::problem(op_, inputs, no_outputs);
+    const auto bytes = [&](auto size) { return size != nullptr ? size(problem) : 0; };
+    const std::size_t minimum = bytes(backend(device).workspace_size);
+    return {minimum, std::max(minimum, bytes(backend(device).preferred_workspace_size))};
   }
 
   void launch(std::span<const Input> inputs, std::span<const Output> outputs,
@@ -101,13 +107,22 @@ const Operator& operator_of() {
                 .nodes = Description::nodes(),
                 .cpu_kernels = Description::kCpu->kernels,
                 .cuda_kernels = {},
-                .bind = OperationOf<Description>::bind};
+                .bind = BoundOperatorOf<Description>::bind};
+    if constexpr (requires { Description::kInternal; }) op.internal = Description::kInternal;
     if constexpr (kBuiltWithCuda) op.cuda_kernels = Description::kCuda->kernels;
-    OperationOf<Description>::for_each_field(
-        [&](const auto& field) { op.attributes.push_back(field.spec()); });
+    BoundOperatorOf<Description>::for_each_field([&](const auto& field) {
+      op.attributes.push_back(field.spec());
+      op.defaults.emplace(field.name, field.get({}));
+    });
     return op;
   }();
   return row;
+}
+
+/// What a folder's rows() gives.
+template <class... Descriptions>
+std::vector<const Operator*> rows_of() {
+  return {&operator_of<Descriptions>()...};
 }
 
 /// The description of a public struct. PERCEPTOPS_DEFINE_PUBLIC_CALLS specialises it.
@@ -115,34 +130,40 @@ template <class Op>
 struct DescriptionOf;
 
 template <class Op>
-using OperationFor = OperationOf<typename DescriptionOf<Op>::Type>;
+using BoundOperatorFor = BoundOperatorOf<typename DescriptionOf<Op>::Type>;
 
 template <class Op>
 std::vector<Output> describe_outputs(const Op& op, std::span<const Input> inputs) {
-  return OperationFor<Op>(op).describe_outputs(inputs);
+  return BoundOperatorFor<Op>(op).describe_outputs(inputs);
 }
 
 template <class Op>
 std::size_t workspace_size(const Op& op, std::span<const Input> inputs, Device device) {
-  return OperationFor<Op>(op).workspace_size(inputs, device);
+  return BoundOperatorFor<Op>(op).workspace_size(inputs, device);
+}
+
+template <class Op>
+std::size_t minimum_workspace_size(const Op& op, std::span<const Input> inputs, Device device) {
+  return BoundOperatorFor<Op>(op).plan(inputs, device).workspace.minimum;
 }
 
 template <class Op>
 void run(const Op& op, std::span<const Input> inputs, std::span<const Output> outputs,
          const Context& context) {
-  OperationFor<Op>(op).run(inputs, outputs, Call{context});
+  BoundOperatorFor<Op>(op).run(inputs, outputs, Call{context});
 }
 
 }  // namespace perceptops
 
 /// Compiles the functions of perceptops/run.h for one operator. Use it inside namespace perceptops.
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is a type
-#define PERCEPTOPS_DEFINE_PUBLIC_CALLS(Description)                                              \
-  template <>                                                                                    \
-  struct DescriptionOf<Description::Op> {                                                        \
-    using Type = Description;                                                                    \
-  };                                                                                             \
-  template std::vector<Output> describe_outputs(const Description::Op&, std::span<const Input>); \
-  template std::size_t workspace_size(const Description::Op&, std::span<const Input>, Device);   \
+#define PERCEPTOPS_DEFINE_PUBLIC_CALLS(Description)                                                    \
+  template <>                                                                                          \
+  struct DescriptionOf<Description::Op> {                                                              \
+    using Type = Description;                                                                          \
+  };                                                                                                   \
+  template std::vector<Output> describe_outputs(const Description::Op&, std::span<const Input>);       \
+  template std::size_t workspace_size(const Description::Op&, std::span<const Input>, Device);         \
+  template std::size_t minimum_workspace_size(const Description::Op&, std::span<const Input>, Device); \
   template void run(const Description::Op&, std::span<const Input>, std::span<const Output>, const Context&)
 // NOLINTEND(bugprone-macro-parentheses)

@@ -17,6 +17,12 @@ Dim Dim::symbolic(const void* symbol, DimAlgebra* algebra) {
   return dim;
 }
 
+Dim Dim::at_most(std::int64_t bound) {
+  Dim dim(bound);
+  dim.is_bound_ = true;
+  return dim;
+}
+
 DimAlgebra* Dim::algebra_of(const Dim& a, const Dim& b) {
   if (a.known_) return b.algebra_;
   return b.known_ || b.algebra_ == a.algebra_ ? a.algebra_ : nullptr;
@@ -25,7 +31,8 @@ DimAlgebra* Dim::algebra_of(const Dim& a, const Dim& b) {
 Dim operator+(const Dim& a, const Dim& b) {
   if (a.known_ && b.known_) {
     std::int64_t sum = 0;
-    return __builtin_add_overflow(a.number_, b.number_, &sum) ? kSaturated : sum;
+    if (__builtin_add_overflow(a.number_, b.number_, &sum)) sum = kSaturated;
+    return a.is_bound_ || b.is_bound_ ? Dim::at_most(sum) : sum;
   }
   DimAlgebra* algebra = Dim::algebra_of(a, b);
   return algebra != nullptr ? algebra->add(a, b) : Dim::unknown();
@@ -34,7 +41,8 @@ Dim operator+(const Dim& a, const Dim& b) {
 Dim operator*(const Dim& a, const Dim& b) {
   if (a.known_ && b.known_) {
     std::int64_t product = 0;
-    return __builtin_mul_overflow(a.number_, b.number_, &product) ? kSaturated : product;
+    if (__builtin_mul_overflow(a.number_, b.number_, &product)) product = kSaturated;
+    return a.is_bound_ || b.is_bound_ ? Dim::at_most(product) : product;
   }
   DimAlgebra* algebra = Dim::algebra_of(a, b);
   return algebra != nullptr ? algebra->multiply(a, b) : Dim::unknown();

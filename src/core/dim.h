@@ -19,7 +19,7 @@ class DimAlgebra {
   virtual Dim multiply(const Dim& a, const Dim& b) = 0;
 };
 
-/// An extent in a shape rule: a number, a host's symbol, or plainly unknown.
+/// An extent in a shape rule: a number, an upper bound, a host's symbol, or plainly unknown.
 class Dim {
  public:
   Dim() = default;
@@ -29,13 +29,17 @@ class Dim {
   static Dim symbolic(const void* symbol, DimAlgebra* algebra);
   static Dim unknown() { return symbolic(nullptr, nullptr); }
 
+  /// It counts as this number, but may equal any smaller one.
+  static Dim at_most(std::int64_t bound);
+
   [[nodiscard]] bool known() const { return known_; }
   [[nodiscard]] std::int64_t number() const { return number_; }
   [[nodiscard]] const void* symbol() const { return symbol_; }
 
-  /// False only when both are numbers, and differ.
+  /// False only when the two surely differ.
   [[nodiscard]] bool may_equal(const Dim& other) const {
-    return !known_ || !other.known_ || number_ == other.number_;
+    return !known_ || !other.known_ || number_ == other.number_ ||
+           (number_ > other.number_ ? is_bound_ : other.is_bound_);
   }
   [[nodiscard]] bool exceeds(std::int64_t limit) const { return known_ && number_ > limit; }
   [[nodiscard]] bool below(std::int64_t limit) const { return known_ && number_ < limit; }
@@ -53,6 +57,7 @@ class Dim {
   const void* symbol_ = nullptr;
   DimAlgebra* algebra_ = nullptr;
   bool known_ = true;
+  bool is_bound_ = false;
 };
 
 using SymbolicShape = BasicShape<Dim>;

@@ -9,20 +9,26 @@
 
 namespace perceptops {
 
-/// Ties an attribute's name to a member of the operator's struct: a number, a flag (a bool, or an enum of
-/// two values), or an array or vector of numbers.
+/// Ties an attribute's name to a member of the operator's struct: a number, a bool, an enum, or an array
+/// or vector of numbers.
 template <class Op, class Member>
 struct Field {
   std::string_view name;
   Member Op::* member;
 
+  /// Which of the operator's extensions brought it, from 1. Such a field has a default in the torch schema.
+  int added = 0;
+
+  /// The names of an enum's values, in order. An enum without them has two values, and is a flag.
+  std::span<const std::string_view> choices{};
+
   [[nodiscard]] AttributeSpec spec() const {
     if constexpr (!kIsList) {
-      return {name, kind_of<Member>(), 1};
+      return {name, choices.empty() ? kind_of<Member>() : AttributeKind::kChoice, 1, added, choices};
     } else if constexpr (kIsResizable) {
-      return {name, kind_of<typename Member::value_type>(), AttributeSpec::kAnyLength};
+      return {name, kind_of<typename Member::value_type>(), AttributeSpec::kAnyLength, added};
     } else {
-      return {name, kind_of<typename Member::value_type>(), std::tuple_size_v<Member>};
+      return {name, kind_of<typename Member::value_type>(), std::tuple_size_v<Member>, added};
     }
   }
 
@@ -64,7 +70,7 @@ struct Field {
   }
 };
 
-template <class Op, class Member>
-Field(std::string_view, Member Op::*) -> Field<Op, Member>;
+template <class Op, class Member, class... More>
+Field(std::string_view, Member Op::*, More...) -> Field<Op, Member>;
 
 }  // namespace perceptops

@@ -31,6 +31,9 @@ struct Node {
 
   /// An optional attribute that states the first input's type, in TensorRT's numbering.
   std::string_view type_attribute{};
+
+  /// A flag, spelled as its field. The node's last output is there only where it is set.
+  std::string_view last_output_flag{};
 };
 
 }  // namespace perceptops

@@ -6,6 +6,7 @@
 
 #include "core/devices.h"
 #include "core/limits.h"
+#include "core/strides.h"
 
 namespace perceptops {
 namespace {
@@ -26,11 +27,28 @@ void check_limits(std::string_view name, const SymbolicShape& shape) {
 }
 
 template <class Tensor>
+bool is_empty(const Tensor& tensor) {
+  return !tensor.present() || std::ranges::count(tensor.shape, 0) > 0;
+}
+
+template <class Tensor>
 void check_pointer(std::string_view name, const Tensor& tensor) {
-  if (!tensor.present() || element_count(tensor.shape) == 0) return;
+  if (is_empty(tensor)) return;
   if (tensor.data == nullptr) reject(name, "a pointer to its data", "null");
   if (reinterpret_cast<std::uintptr_t>(tensor.data) % size_of(tensor.dtype) != 0) {
     reject(name, text("data aligned to ", size_of(tensor.dtype), " bytes"), tensor.data);
+  }
+}
+
+template <class Tensor>
+void check_strides(const Port& port, const Tensor& tensor) {
+  if (!tensor.present() || tensor.strides.rank() == 0) return;
+  if (!port.strided && !is_dense(tensor.shape, tensor.strides)) {
+    reject(port.name, "dense, row-major memory", text("strides ", list_text(tensor.strides)));
+  }
+  if (port.strided && !are_valid_strides(tensor.shape, tensor.strides)) {
+    reject(port.name, "a stride for each axis, none negative, and no element past 2^40",
+           list_text(tensor.strides));
   }
 }
 
@@ -43,11 +61,12 @@ void check_outputs(std::span<const Port> ports, std::span<const Output> expected
   if (given.size() > ports.size())
     reject("outputs", text("at most ", ports.size(), " tensors"), given.size());
   for (std::size_t i = 0; i < ports.size(); ++i) {
-    if (!given[i].present() && ports[i].presence == Presence::kOptional) continue;
-    if (given[i].dtype != expected[i].dtype || given[i].shape != expected[i].shape) {
-      reject(text("output ", ports[i].name), tensor_text(expected[i]), tensor_text(given[i]));
+    const Output output = i < given.size() ? given[i] : Output{};
+    if (!output.present() && ports[i].presence == Presence::kOptional) continue;
+    if (output.dtype != expected[i].dtype || output.shape != expected[i].shape) {
+      reject(text("output ", ports[i].name), tensor_text(expected[i]), tensor_text(output));
     }
-    check_pointer(ports[i].name, given[i]);
+    check_strides(ports[i], output);
   }
 }
 
@@ -58,7 +77,7 @@ void check_workspace(const Context& context, std::size_t needed) {
 
 }  // namespace
 
-std::vector<DType> Operation::output_types(std::span<const DType> inputs) const {
+std::vector<DType> BoundOperator::output_types(std::span<const DType> inputs) const {
   const Signature& signature = op().signature;
   on_behalf_of(op().name, [&] { signature.check_inputs(inputs); });
   std::vector<DType> types(signature.outputs.size());
@@ -66,7 +85,7 @@ std::vector<DType> Operation::output_types(std::span<const DType> inputs) const 
   return types;
 }
 
-std::vector<SymbolicShape> Operation::output_shapes(InputShapes inputs) const {
+std::vector<SymbolicShape> BoundOperator::output_shapes(InputShapes inputs) const {
   return on_behalf_of(op().name, [&] {
     const Signature& signature = op().signature;
     std::vector<Argument> arguments(std::max(inputs.size(), signature.inputs.size()));
@@ -87,15 +106,21 @@ std::vector<SymbolicShape> Operation::output_shapes(InputShapes inputs) const {
   });
 }
 
-std::vector<Output> Operation::describe_outputs(std::span<const Input> inputs) const {
+std::vector<Output> BoundOperator::describe(std::span<const Input> inputs,
+                                            Dim (*dim_of)(std::int64_t)) const {
   std::vector<DType> input_types(inputs.size());
   std::vector<std::optional<SymbolicShape>> input_shapes(inputs.size());
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     input_types[i] = inputs[i].dtype;
-    if (inputs[i].present()) input_shapes[i].emplace(inputs[i].shape.begin(), inputs[i].shape.end());
+    if (!inputs[i].present()) continue;
+    SymbolicShape& shape = input_shapes[i].emplace();
+    for (const std::int64_t extent : inputs[i].shape) shape.push_back(dim_of(extent));
   }
   const std::vector<DType> types = output_types(input_types);
   const std::vector<SymbolicShape> shapes = output_shapes(input_shapes);
+  on_behalf_of(op().name, [&] {
+    for (std::size_t i = 0; i < inputs.size(); ++i) check_strides(op().signature.input_at(i), inputs[i]);
+  });
   std::vector<Output> outputs(types.size());
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     outputs[i].dtype = types[i];
@@ -104,37 +129,48 @@ std::vector<Output> Operation::describe_outputs(std::span<const Input> inputs) c
   return outputs;
 }
 
-Plan Operation::plan(std::span<const Input> inputs, Device device) const {
+std::vector<Output> BoundOperator::describe_outputs(std::span<const Input> inputs) const {
+  return describe(inputs, [](std::int64_t extent) { return Dim(extent); });
+}
+
+Plan BoundOperator::plan(std::span<const Input> inputs, Device device) const {
   // Braces run in order, so the inputs are checked before a kernel sizes its workspace.
   return {describe_outputs(inputs), size_workspace(padded(inputs, op().signature.inputs.size()), device)};
 }
 
-std::size_t Operation::workspace_size(std::span<const Input> inputs, Device device) const {
-  return plan(inputs, device).workspace_bytes;
+WorkspaceSizes BoundOperator::workspace_up_to(std::span<const Input> bounds, Device device) const {
+  static_cast<void>(describe(bounds, Dim::at_most));
+  return size_workspace(padded(bounds, op().signature.inputs.size()), device);
 }
 
-void Operation::run(std::span<const Input> inputs, std::span<const Output> outputs, const Call& call) const {
-  check_and_launch(inputs, outputs, describe_outputs(inputs), call);
+std::size_t BoundOperator::workspace_size(std::span<const Input> inputs, Device device) const {
+  return plan(inputs, device).workspace.preferred;
 }
 
-void Operation::run_planned(std::span<const Input> inputs, const Plan& plan, const Call& call) const {
-  check_and_launch(inputs, plan.outputs, plan.outputs, call);
+void BoundOperator::run(std::span<const Input> inputs, std::span<const Output> outputs,
+                        const Call& call) const {
+  const Plan expected = plan(inputs, call.context.device);
+  on_behalf_of(op().name, [&] {
+    check_outputs(op().signature.outputs, expected.outputs, outputs);
+    if (!std::ranges::all_of(outputs, is_empty<Output>))
+      check_workspace(call.context, expected.workspace.minimum);
+  });
+  Call usable = call;
+  if (usable.context.workspace == nullptr) usable.context.workspace_bytes = 0;
+  run_planned(inputs, outputs, usable);
 }
 
-void Operation::check_and_launch(std::span<const Input> inputs, std::span<const Output> outputs,
-                                 std::span<const Output> expected, const Call& call) const {
+void BoundOperator::run_planned(std::span<const Input> inputs, std::span<const Output> outputs,
+                                const Call& call) const {
   const Signature& signature = op().signature;
-  const std::vector<Input> all_inputs = padded(inputs, signature.inputs.size());
-  const std::vector<Output> all_outputs = padded(outputs, signature.outputs.size());
   on_behalf_of(op().name, [&] {
     if (call.context.device == Device::kCuda && !kBuiltWithCuda) {
       reject("device", "the CPU, as this build of perceptops has no CUDA kernels", "CUDA");
     }
     for (std::size_t i = 0; i < inputs.size(); ++i) check_pointer(signature.input_at(i).name, inputs[i]);
-    check_outputs(signature.outputs, expected, all_outputs);
-    if (std::ranges::all_of(all_outputs, [](const Output& output) { return output.bytes() == 0; })) return;
-    check_workspace(call.context, size_workspace(all_inputs, call.context.device));
-    launch(all_inputs, all_outputs, call);
+    for (std::size_t i = 0; i < outputs.size(); ++i) check_pointer(signature.outputs[i].name, outputs[i]);
+    if (std::ranges::all_of(outputs, is_empty<Output>)) return;
+    launch(padded(inputs, signature.inputs.size()), padded(outputs, signature.outputs.size()), call);
   });
 }
 

@@ -14,19 +14,24 @@
 
 namespace perceptops {
 
-class Operation;
+class BoundOperator;
 
 /// An operator with its type erased: one row of the table that hosts and tests loop over.
 struct Operator {
   std::string_view name;
   Signature signature;
   std::vector<AttributeSpec> attributes;
+  Attributes defaults{};  ///< Those of its struct, which need not be valid.
   std::vector<Node> nodes;
+
+  /// It serves only nodes, or the steps of a Python function, and so is no torch op.
+  bool internal = false;
+
   std::span<const std::string_view> cpu_kernels;
   std::span<const std::string_view> cuda_kernels;
 
   /// Checks the values. One that is absent keeps the struct's default; an unknown name is an error.
-  std::shared_ptr<const Operation> (*bind)(const Attributes&);
+  std::shared_ptr<const BoundOperator> (*bind)(const Attributes&);
 };
 
 std::span<const Operator* const> operators();
@@ -37,16 +42,21 @@ const Operator& find_operator(std::string_view name);
 /// Nothing for an optional input that is left out.
 using InputShapes = std::span<const std::optional<SymbolicShape>>;
 
-/// What a call needs, for a host that allocates all of it each time.
+struct WorkspaceSizes {
+  std::size_t minimum = 0;
+  std::size_t preferred = 0;
+};
+
+/// What a call needs. It holds for all inputs of the same types, shapes and strides, so a host may keep it.
 struct Plan {
   std::vector<Output> outputs;
-  std::size_t workspace_bytes = 0;
+  WorkspaceSizes workspace;
 };
 
 /// An operator with valid attributes. It is immutable, and holds all the validation that operators share.
-class Operation {
+class BoundOperator {
  public:
-  virtual ~Operation() = default;
+  virtual ~BoundOperator() = default;
 
   [[nodiscard]] virtual const Operator& op() const = 0;
 
@@ -58,11 +68,15 @@ class Operation {
   /// Checks whatever is known of the shapes.
   [[nodiscard]] std::vector<SymbolicShape> output_shapes(InputShapes inputs) const;
 
-  /// describe_outputs() and workspace_size() for the price of one.
+  /// Checks all but the pointers.
   [[nodiscard]] Plan plan(std::span<const Input> inputs, Device device) const;
 
-  /// run() without a second check of the shapes. `plan` is for these inputs, and its outputs have memory.
-  void run_planned(std::span<const Input> inputs, const Plan& plan, const Call& call) const;
+  /// The sizes that do for all inputs up to these shapes, which need not make a valid call together.
+  [[nodiscard]] WorkspaceSizes workspace_up_to(std::span<const Input> bounds, Device device) const;
+
+  /// run() with no checks but of the pointers: the outputs and the workspace are as a plan for these inputs
+  /// has them.
+  void run_planned(std::span<const Input> inputs, std::span<const Output> outputs, const Call& call) const;
 
   // As in perceptops/run.h.
   [[nodiscard]] std::vector<Output> describe_outputs(std::span<const Input> inputs) const;
@@ -70,12 +84,13 @@ class Operation {
   void run(std::span<const Input> inputs, std::span<const Output> outputs, const Call& call) const;
 
  private:
-  void check_and_launch(std::span<const Input> inputs, std::span<const Output> outputs,
-                        std::span<const Output> expected, const Call& call) const;
+  /// `dim_of` tells how to take an extent.
+  [[nodiscard]] std::vector<Output> describe(std::span<const Input> inputs,
+                                             Dim (*dim_of)(std::int64_t)) const;
 
   // These three get one entry for each port, present or not.
   [[nodiscard]] virtual std::vector<SymbolicShape> shape_rule(std::span<const Argument> inputs) const = 0;
-  [[nodiscard]] virtual std::size_t size_workspace(std::span<const Input> inputs, Device device) const = 0;
+  [[nodiscard]] virtual WorkspaceSizes size_workspace(std::span<const Input> inputs, Device device) const = 0;
   virtual void launch(std::span<const Input> inputs, std::span<const Output> outputs,
                       const Call& call) const = 0;
 };

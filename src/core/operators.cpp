@@ -1,15 +1,18 @@
-#include <array>
+#include <vector>
 
 #include "core/operator.h"
 
-// The list of operators: each name is a folder of src/ops and a namespace.
+// Each name is a folder of src/ops and a namespace, whose rows() lists the folder's operators.
 // clang-format off
-#define PERCEPTOPS_FOR_EACH_OPERATOR(visit) \
+#define PERCEPTOPS_FOR_EACH_FOLDER(visit) \
   visit(nms)                                \
+  visit(rotated)                            \
+  visit(rotated_nms)                        \
   visit(topk)                               \
   visit(attention)                          \
   visit(attention_backward)                 \
   visit(voxelize)                           \
+  visit(packed_voxels)                      \
   visit(concat)                             \
   visit(pillar_scatter)                     \
   visit(decode_boxes)
@@ -17,16 +20,22 @@
 
 namespace perceptops {
 
-#define PERCEPTOPS_DECLARE_ROW(name) \
-  namespace name {                   \
-  const Operator& row();             \
+#define PERCEPTOPS_DECLARE_ROWS(name)  \
+  namespace name {                     \
+  std::vector<const Operator*> rows(); \
   }
-PERCEPTOPS_FOR_EACH_OPERATOR(PERCEPTOPS_DECLARE_ROW)
+PERCEPTOPS_FOR_EACH_FOLDER(PERCEPTOPS_DECLARE_ROWS)
 
 std::span<const Operator* const> operators() {
-#define PERCEPTOPS_ROW(name) &name::row(),  // NOLINT(bugprone-macro-parentheses): a namespace
-  static const std::array rows{PERCEPTOPS_FOR_EACH_OPERATOR(PERCEPTOPS_ROW)};
-  return rows;
+#define PERCEPTOPS_ROWS(name) name::rows(),  // NOLINT(bugprone-macro-parentheses): a namespace
+  static const std::vector<const Operator*> table = [] {
+    std::vector<const Operator*> all;
+    for (const auto& rows : {PERCEPTOPS_FOR_EACH_FOLDER(PERCEPTOPS_ROWS)}) {
+      for (const Operator* row : rows) all.push_back(row);
+    }
+    return all;
+  }();
+  return table;
 }
 
 const Operator& find_operator(std::string_view name) {

@@ -46,11 +46,17 @@ bool Signature::accepts(std::span<const DType> types) const {
   return true;
 }
 
+void Signature::check_count(std::size_t count) const {
+  if (count > inputs.size() && !repeats())
+    reject("inputs", text("at most ", inputs.size(), " tensors"), count);
+  for (std::size_t i = count; i < inputs.size(); ++i) {
+    if (inputs[i].presence != Presence::kOptional) reject(inputs[i].name, "a tensor", "no tensor");
+  }
+}
+
 void Signature::check_inputs(std::span<const DType> types) const {
   if (accepts(types)) return;
-  if (types.size() > inputs.size() && !repeats()) {
-    reject("inputs", text("at most ", inputs.size(), " tensors"), types.size());
-  }
+  if (types.size() > inputs.size()) check_count(types.size());
   // Inputs that others follow go first, so that the blame falls on the one that is wrong.
   for (const bool followers : {false, true}) {
     for (std::size_t i = 0; i < inputs.size(); ++i) {

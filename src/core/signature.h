@@ -20,6 +20,13 @@ struct Port {
   std::vector<DType> types{};
   int like = kUnrelated;
   Presence presence = Presence::kRequired;
+  bool strided = false;  ///< The kernels read it where it lies, by strides_of().
+
+  /// Which of the operator's extensions brought it, from 1. Such an input is optional and comes last.
+  int added = 0;
+
+  /// Attributes that are not used when this input is given.
+  std::vector<std::string_view> replaces{};
 };
 
 inline std::vector<DType> float_types() { return {DType::kFloat32, DType::kFloat16, DType::kBFloat16}; }
@@ -36,6 +43,9 @@ struct Signature {
 
   /// Whether these are the right number and types of inputs. An input that is left out has DType::kNone.
   [[nodiscard]] bool accepts(std::span<const DType> types) const;
+
+  /// Rejects too many inputs, and too few.
+  void check_count(std::size_t count) const;
 
   /// Rejects what accepts() does not, and names the cause.
   void check_inputs(std::span<const DType> types) const;

@@ -15,8 +15,11 @@ class BlockSelect : public BlockSort {
  public:
   using BlockSort::BlockSort;
 
+  /// Samples are ranked by the best of each group.
+  static constexpr unsigned kMostGroups = 128;
+
   /// The smallest block that can sample.
-  static constexpr int kMinSamplingThreads = 128;
+  static constexpr int kMinSamplingThreads = kMostGroups;
 
   /// The floor that sampling guesses lets through up to this many times the wanted number.
   static constexpr int kSamplingSlack = 4;
@@ -37,52 +40,28 @@ class BlockSelect : public BlockSort {
   /// Sorts the best `k` to the front. They must fit the buffer, and the source must hold as many.
   template <class Source>
   __device__ void select(const Source& source, unsigned k, const SamplePlan& plan) {
-    unsigned count = source.size();
-    if (count <= capacity()) {
-      load(source);
-    } else {
-      const Rank floor = guess_floor(source, plan);
-      count = collect(source, floor, kHighestRank);
-      if (count < k || count > capacity()) {
-        count = collect(source, exact_floor(source, count < k ? 0 : floor, kHighestRank, k, capacity()),
-                        kHighestRank);
-      }
+    const bool fits = source.size() <= capacity();
+    if (fits) load(source);
+    sort(fits ? source.size() : collect_best(source, k, guess_floor(source, plan)), k);
+  }
+
+  /// Brings at least the best `k` into the buffer, however bad the floor, and gives their number.
+  template <class Source>
+  __device__ unsigned collect_best(const Source& source, unsigned k, Rank floor) {
+    while (true) {
+      const unsigned count = collect(source, floor, kHighestRank);
+      if (count >= k && count <= capacity()) return count;
+      floor = exact_floor(source, count < k ? 0 : floor, kHighestRank, k, capacity());
     }
-    sort(count, k);
   }
 
   /// The block needs kMinSamplingThreads.
   template <class Source>
   __device__ Rank guess_floor(const Source& source, const SamplePlan& plan) {
-    Rank best = plan.best_sample(source, threadIdx.x, blockDim.x);
-    ranks_[threadIdx.x] = best;
-    if (threadIdx.x == 0) control_->floor = 0;
-    __syncthreads();
-
-    // Neighbouring samples go to different groups, or sorted input would put all the best in a few.
-    const Team groups{plan.order <= kMinSamplingThreads / 6 ? kMinSamplingThreads / 2U : kMinSamplingThreads};
-    if (groups.has_me()) {
-#pragma unroll 1
-      for (unsigned i = threadIdx.x; i < blockDim.x; i += 2 * groups.threads) {
-        best = max(best, max(ranks_[i], ranks_[(i + groups.threads) & (blockDim.x - 1)]));
-      }
-      ranks_[threadIdx.x] = best;
-    }
-    __syncthreads();
-    if (groups.has_me()) {
-      unsigned better = 0;
-#pragma unroll 1
-      for (unsigned first = 0; first < groups.threads; first += kWarp) {
-#pragma unroll
-        for (int i = 0; i < kWarp / 2; ++i) {
-          const auto pair = reinterpret_cast<const Vector<Rank>*>(ranks_ + first)[i];
-          better += (pair.items[0] > best) + (pair.items[1] > best);
-        }
-      }
-      if (better + 1 == plan.order && best != 0) control_->floor = best;
-    }
-    __syncthreads();
-    return control_->floor;
+    const unsigned groups = plan.order <= kMostGroups / 6 ? kMostGroups / 2 : kMostGroups;
+    samples(0)[threadIdx.x] = plan.best_sample(source, threadIdx.x, blockDim.x);
+    rank_groups(groups, 1);
+    return plan.order <= groups ? samples(0)[plan.order - 1] : 0;
   }
 
   /// Fills the buffer with the ranks between the bounds, and gives their number even if they overflow it.
@@ -126,6 +105,48 @@ class BlockSelect : public BlockSort {
       wanted -= cut.start;
       room -= cut.start;
     }
+  }
+
+ protected:
+  /// Set 0 or 1: a sample for each thread, or 0 for none. The next sort or histogram overwrites them.
+  __device__ Rank* samples(unsigned set) { return reinterpret_cast<Rank*>(buckets_) + set * blockDim.x; }
+
+  /// Replaces each set with its groups' best samples, in order. The sets have up to kMostGroups together.
+  __device__ void rank_groups(unsigned groups, unsigned sets) {
+    __syncthreads();
+    const unsigned slots = groups * sets;
+    // Neighbouring samples go to different groups, or sorted input would put all the best in a few.
+    if (threadIdx.x < slots) {
+      const Rank* set = samples(threadIdx.x >= groups);
+      Rank best = threadIdx.x;  // an empty group is below every element, and ties with no other
+#pragma unroll 1
+      for (unsigned i = threadIdx.x; i < threadIdx.x + blockDim.x; i += 4 * groups) {
+        const auto at = [&](unsigned step) { return set[(i + step * groups) & (blockDim.x - 1)]; };
+        best = max(best, max(max(at(0), at(1)), max(at(2), at(3))));
+      }
+      ranks_[threadIdx.x] = best;
+    }
+    __syncthreads();
+    // Up to four lanes count the better groups for each, which hides the loads' latency.
+    const unsigned lanes = min(blockDim.x / kMostGroups, 4U);
+    if (threadIdx.x < slots * lanes) {
+      const unsigned slot = threadIdx.x >> (__ffs(lanes) - 1);
+      const unsigned lane = threadIdx.x & (lanes - 1);
+      const Rank best = ranks_[slot];
+      const auto* pairs = reinterpret_cast<const Vector<Rank>*>(ranks_ + (slot & groups)) + lane;
+      unsigned better = 0;
+#pragma unroll 1
+      for (unsigned first = 0; first < groups / 2; first += 8 * lanes) {
+#pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const auto pair = pairs[first + i * lanes];
+          better += (pair.items[0] > best) + (pair.items[1] > best);
+        }
+      }
+      better = lane_sum(better, lanes);
+      if (lane == 0) samples(slot >= groups)[better] = best;
+    }
+    __syncthreads();
   }
 
  private:

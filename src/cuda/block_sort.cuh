@@ -45,9 +45,25 @@ class BlockSort {
 
   /// Puts the best `keep` of the first `count` ranks in order at the front; 0 < keep <= count.
   __device__ void sort(unsigned count, unsigned keep) {
-    const Team team = Team::of(max(count / 2, min(count, 4 * kWarp)));
-    sort_by(team, count, keep);
+    Rank mine[kRanksPerThread];
+    unsigned places[kRanksPerThread];
+    const Team team = team_for(count);
+    const unsigned end = find_places(team, count, keep, mine, places);
     __syncthreads();
+    for_mine(team, end, [&](int j, unsigned) { ranks_[places[j]] = mine[j]; });
+    __syncthreads();
+  }
+
+  /// The same, but some thread calls emit(place, rank) for each of the best, and the buffer is left in
+  /// disorder.
+  template <class Emit>
+  __device__ void sort(unsigned count, unsigned keep, const Emit& emit) {
+    Rank mine[kRanksPerThread];
+    unsigned places[kRanksPerThread];
+    const Team team = team_for(count);
+    for_mine(team, find_places(team, count, keep, mine, places), [&](int j, unsigned) {
+      if (places[j] < keep) emit(places[j], mine[j]);
+    });
   }
 
  protected:
@@ -57,13 +73,13 @@ class BlockSort {
     unsigned index, start, size;
   };
 
-  struct Control {
+  struct alignas(16) Control {
     uint4 maxima[kWarp];
     unsigned totals[kWarp];
     Bucket cut;  ///< The one that holds the last wanted rank.
     unsigned count;
     unsigned crowded;
-    Rank floor;
+    unsigned strays;  ///< Of `count`, those below the floor.
   };
 
   __device__ uint4& own_buckets() { return reinterpret_cast<uint4*>(buckets_)[threadIdx.x]; }
@@ -139,8 +155,11 @@ class BlockSort {
     }
   }
 
-  __device__ void sort_by(const Team& team, unsigned count, unsigned keep) {
-    Rank mine[kRanksPerThread];
+  __device__ static Team team_for(unsigned count) { return Team::of(max(count / 2, min(count, 4 * kWarp))); }
+
+  /// Gives how many ranks have a place. They are spread over the team as for_mine() does it.
+  __device__ unsigned find_places(const Team& team, unsigned count, unsigned keep,
+                                  Rank (&mine)[kRanksPerThread], unsigned (&places)[kRanksPerThread]) {
     uint4 bounds{};
     for_mine(team, count, [&](int j, unsigned i) {
       mine[j] = ranks_[i];
@@ -156,18 +175,27 @@ class BlockSort {
       spread = Spread(Rank{~bounds.z} << 32 | ~bounds.w, Rank{bounds.x} << 32 | bounds.y,
                       team.threads * kBucketsPerThread);
 
-    unsigned places[kRanksPerThread];
-    for_mine(team, count, [&](int j, unsigned) { places[j] = atomicAdd(&buckets_[spread(mine[j])], 1); });
+    for_mine(team, count, [&](int j, unsigned) {  // for now a bucket, and a place within it
+      const unsigned bucket = spread(mine[j]);
+      places[j] = bucket << 16 | atomicAdd(&buckets_[bucket], 1);
+    });
     __syncthreads();
     if (scan_buckets(team, keep) > kMaxCountedBucket) atomicOr(&control_->crowded, 1);
     __syncthreads();
     const unsigned end = control_->cut.start + control_->cut.size;
     for_mine(team, count, [&](int j, unsigned) {
-      const unsigned start = buckets_[spread(mine[j])];
-      if (start < keep) ranks_[start + places[j]] = mine[j];
+      const unsigned start = buckets_[places[j] >> 16];
+      if (start < keep) ranks_[start + (places[j] & 0xFFFF)] = mine[j];
     });
     __syncthreads();
-    if (control_->crowded != 0) return bitonic_sort(end);
+    if (control_->crowded != 0) {
+      bitonic_sort(end);
+      for_mine(team, end, [&](int j, unsigned i) {
+        mine[j] = ranks_[i];
+        places[j] = i;
+      });
+      return end;
+    }
 
     for_mine(team, end, [&](int j, unsigned i) {
       mine[j] = ranks_[i];
@@ -179,8 +207,7 @@ class BlockSort {
         places[j] += (ranks_[other] > mine[j]) + (other + 1 < stop && ranks_[other + 1] > mine[j]);
       }
     });
-    __syncthreads();
-    for_mine(team, end, [&](int j, unsigned) { ranks_[places[j]] = mine[j]; });
+    return end;
   }
 
   /// Every exchange moves the better rank forward, so places past `count` need no padding.

@@ -54,6 +54,16 @@ __device__ inline unsigned warp_max(unsigned value) {
 #endif
 }
 
+/// The sum over this lane and the earlier ones.
+__device__ inline unsigned sum_through_lane(unsigned value) {
+#pragma unroll
+  for (int step = 1; step < kWarp; step *= 2) {
+    const unsigned earlier = __shfl_up_sync(kAllLanes, value, step);
+    if (lane_index() >= step) value += earlier;
+  }
+  return value;
+}
+
 /// What `load()` gives, from one thread for the whole block. L2 serves one address at a time, so a load past
 /// L1 by every warp of a grid takes microseconds. A kernel may call this once.
 template <class Load>
@@ -98,11 +108,7 @@ struct Team {
     unsigned through = value;
     unsigned warp_total = 0;
     if (has_me()) {
-#pragma unroll
-      for (int step = 1; step < kWarp; step *= 2) {
-        const unsigned earlier = __shfl_up_sync(kAllLanes, through, step);
-        if (lane_index() >= step) through += earlier;
-      }
+      through = sum_through_lane(value);
       warp_total = warp_sum(value);
     }
     const Prefix of_warps = warps_prefix(warp_total, totals);

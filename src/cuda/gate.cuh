@@ -51,6 +51,11 @@ class Gate {
     return kPacked ? ~stopped : ~stopped & 0xFFFFU;
   }
 
+  /// The bits of that mask for the first `count` vectors.
+  __device__ static unsigned bits_of_vectors(unsigned count) {
+    return kPacked ? ((1U << 4 * count) - 1) * 0x10001U : ~(0xFFFFU >> 4 * count);
+  }
+
   /// Which element a bit of that mask stands for.
   __device__ static unsigned element_of(unsigned bit) { return kPacked ? bit % 16 * 2 + bit / 16 : 15 - bit; }
 

@@ -73,15 +73,17 @@ void Launcher::enqueue(const void* kernel, const Grid& grid, void** arguments) c
                                static_cast<int>(opt_in_shared_bytes_)),
           "reserve shared memory");
   }
-  cudaLaunchAttribute overlap{};
-  overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-  overlap.val.programmaticStreamSerializationAllowed = 1;
+  cudaLaunchAttribute attributes[2]{};
+  attributes[0].id = cudaLaunchAttributeProgrammaticStreamSerialization;
+  attributes[0].val.programmaticStreamSerializationAllowed = 1;
+  attributes[1].id = cudaLaunchAttributeClusterDimension;
+  attributes[1].val.clusterDim = {static_cast<unsigned>(grid.cluster), 1, 1};
   const cudaLaunchConfig_t config{.gridDim = dim3(static_cast<unsigned>(grid.blocks)),
                                   .blockDim = dim3(grid.threads),
                                   .dynamicSmemBytes = grid.shared_bytes,
                                   .stream = stream_,
-                                  .attrs = &overlap,
-                                  .numAttrs = hopper_ ? 1U : 0U};
+                                  .attrs = attributes,
+                                  .numAttrs = hopper_ ? 1U + (grid.cluster > 1) : 0U};
   check(cudaLaunchKernelExC(&config, kernel, arguments), "launch a kernel");
 }
 

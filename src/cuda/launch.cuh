@@ -16,6 +16,7 @@ struct Grid {
   std::int64_t blocks;
   int threads;
   std::size_t shared_bytes = 0;
+  int cluster = 1;  ///< Blocks that run together. More than one needs Launcher::hopper().
 };
 
 /// Enqueues one call's kernels, and knows the device that they run on.

@@ -26,23 +26,21 @@ struct SamplePlan {
   __device__ Rank best_sample(const Source& source, unsigned first, unsigned step) const {
     constexpr int kInFlight = 4;
     if (first >= samples) return 0;
-    Rank best = sample(source, first);
+    Rank best = source.at(position(first));
 #pragma unroll 1
     for (unsigned i = first + step; i < samples; i += kInFlight * step) {
 #pragma unroll
       for (int j = 0; j < kInFlight; ++j)
-        best = max(best, sample(source, i + j * step < samples ? i + j * step : i));
+        best = max(best, source.at(position(i + j * step < samples ? i + j * step : i)));
     }
     return best;
   }
 
- private:
   /// The offset looks random, so that no period in the data lines up with the stride.
-  template <class Source>
-  __device__ Rank sample(const Source& source, unsigned i) const {
+  [[nodiscard]] __device__ unsigned position(unsigned i) const {
     unsigned noise = (i + 1) * 0x9E3779B1U;
     noise = (noise ^ noise >> 15) * 0x85EBCA77U;
-    return source.at(i * stride + __umulhi(noise, stride));
+    return i * stride + __umulhi(noise, stride);
   }
 };
 

@@ -7,7 +7,7 @@ FetchContent_MakeAvailable(GTest)
 
 # Test code should be quick to compile: little optimisation, and a folder's files as one, unless
 # they reuse names and must stay APART.
-add_compile_options(-O1)
+add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-O1>)
 function(add_folder target folder)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   target_sources(${target} PRIVATE ${sources})
@@ -30,6 +30,9 @@ add_executable(perceptops_tests)
 add_folder(perceptops_tests reference)
 add_folder(perceptops_tests conformance)
 add_folder(perceptops_tests cases APART)
+if(PERCEPTOPS_WITH_CUDA)
+  target_sources(perceptops_tests PRIVATE conformance/neighbours.cu)
+endif()
 target_link_libraries(perceptops_tests PRIVATE perceptops_test_support GTest::gtest_main)
 add_test(NAME conformance COMMAND perceptops_tests --gtest_filter=-*heavy*)
 foreach(shard 0 1 2)

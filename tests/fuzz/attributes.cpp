@@ -9,7 +9,7 @@
 namespace perceptops::test {
 namespace {
 
-void bend_attributes(Choices& choices, const LayerType& type, Attributes& attributes) {
+void bend_attributes(Choices& choices, const ResolvedNode& type, Attributes& attributes) {
   for (const AttributeSpec& spec : type.attributes) {
     if (!choices.one_in(6)) continue;
     AttributeValue& value = attributes[std::string(spec.name)];
@@ -19,7 +19,7 @@ void bend_attributes(Choices& choices, const LayerType& type, Attributes& attrib
   }
 }
 
-void bend_inputs(Choices& choices, const LayerType& type, std::vector<Input>& inputs) {
+void bend_inputs(Choices& choices, const ResolvedNode& type, std::vector<Input>& inputs) {
   const auto combinations = type.signature.type_combinations();
   const std::vector<DType>& types = combinations[choices.below(combinations.size())];
   for (std::size_t i = 0; i < inputs.size(); ++i) {
@@ -43,8 +43,8 @@ bool are_small(const std::vector<Tensor>& tensors) {
   });
 }
 
-void run_on_junk(Choices& choices, const Layer& layer, const std::vector<Input>& inputs) {
-  OwnedCall call(layer, inputs);
+void run_on_junk(Choices& choices, const BoundNode& bound, const std::vector<Input>& inputs) {
+  OwnedCall call(bound, inputs);
   Random random(choices.word());
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     const double junk = random.pick({0.0, 0.05, 1.0});
@@ -54,17 +54,17 @@ void run_on_junk(Choices& choices, const Layer& layer, const std::vector<Input>&
     }
     std::ranges::copy(values.bytes, call.memory[i].begin());
   }
-  layer.run(call.inputs, call.outputs, call.context);
+  bound.run(call.inputs, call.outputs, call.context);
   const std::vector<Bytes> first = call.memory;
   for (std::size_t i = inputs.size(); i < first.size(); ++i)
     std::ranges::fill(call.memory[i], std::byte{0xFF});
-  layer.run(call.inputs, call.outputs, call.context);
+  bound.run(call.inputs, call.outputs, call.context);
   require(std::equal(first.begin(), first.end() - 1, call.memory.begin()),
           "the same input gives the same bytes");
 }
 
 void fuzz(Choices choices) {
-  const LayerType& type = layer_types()[choices.below(layer_types().size())];
+  const ResolvedNode& type = all_nodes()[choices.below(all_nodes().size())];
   const bool large = choices.one_in(2);
   SampleCall call = sample_call(type, [&] {
     return large && choices.one_in(3) ? choices.beside_a_power_of_two(42)
@@ -73,13 +73,14 @@ void fuzz(Choices choices) {
   bend_attributes(choices, type, call.attributes);
   bend_inputs(choices, type, call.inputs);
   try {
-    const Layer layer(type, call.attributes);
-    require(Layer(type, layer.attributes()).attributes() == layer.attributes(), "attributes can be stored");
-    const std::vector<Output> outputs = layer.describe_outputs(call.inputs);
+    const BoundNode bound(type, call.attributes);
+    require(BoundNode(type, bound.attributes()).attributes() == bound.attributes(),
+            "attributes can be stored");
+    const std::vector<Output> outputs = bound.describe_outputs(call.inputs);
     for (const Device device : {Device::kCpu, Device::kCuda}) {
-      require(layer.workspace_size(call.inputs, device) < std::size_t{1} << 57, "sizes do not wrap");
+      require(bound.workspace_size(call.inputs, device) < std::size_t{1} << 57, "sizes do not wrap");
     }
-    if (are_small(call.inputs) && are_small(outputs)) run_on_junk(choices, layer, call.inputs);
+    if (are_small(call.inputs) && are_small(outputs)) run_on_junk(choices, bound, call.inputs);
   } catch (const InvalidArgument& error) {
     const std::string_view message = error.what();
     require(message.starts_with(type.node->name) || message.ends_with("of workspace"), message);

@@ -1,5 +1,5 @@
 // Damages the plugin fields of a node, or those that an engine stores. They must be refused clearly, or else
-// make a layer that is stored and read back unchanged.
+// make a node that is stored and read back unchanged.
 #include <algorithm>
 #include <cstring>
 
@@ -39,7 +39,7 @@ struct OwnedField {
   }
 };
 
-std::vector<OwnedField> stored_fields(const tensorrt::LayerState& state) {
+std::vector<OwnedField> stored_fields(const tensorrt::PluginState& state) {
   tensorrt::FieldList list;
   tensorrt::write_stored_fields(state, list);
   std::vector<OwnedField> fields;
@@ -52,11 +52,11 @@ std::vector<OwnedField> stored_fields(const tensorrt::LayerState& state) {
 }
 
 void fuzz_fields(Choices choices) {
-  const LayerType& type = layer_types()[choices.below(layer_types().size())];
+  const ResolvedNode& type = all_nodes()[choices.below(all_nodes().size())];
   const SampleCall call = sample_call(type);
   const bool from_engine = !choices.one_in(3);
   std::vector<OwnedField> owned =
-      stored_fields({Layer(type, call.attributes), {{std::size_t{1} << 40, call.inputs}}});
+      stored_fields({BoundNode(type, call.attributes), {{std::size_t{1} << 40, call.inputs}}});
   std::vector<trt::PluginField> fields;
   for (OwnedField& field : owned) {
     if (!from_engine) field.name.erase(0, field.name.find('.') + 1);
@@ -70,7 +70,7 @@ void fuzz_fields(Choices choices) {
   const trt::PluginFieldCollection collection{
       choices.one_in(64) ? -1 : static_cast<std::int32_t>(fields.size()),
       choices.one_in(64) ? nullptr : fields.data()};
-  std::optional<tensorrt::LayerState> state;
+  std::optional<tensorrt::PluginState> state;
   try {
     state = (from_engine ? tensorrt::read_stored_fields : tensorrt::read_node_fields)(type, &collection);
   } catch (const InvalidArgument& error) {
@@ -80,9 +80,8 @@ void fuzz_fields(Choices choices) {
   }
   tensorrt::FieldList list;
   tensorrt::write_stored_fields(*state, list);
-  require(
-      tensorrt::read_stored_fields(type, list.collection()).layer.attributes() == state->layer.attributes(),
-      "what is stored reads back unchanged");
+  require(tensorrt::read_stored_fields(type, list.collection()).node.attributes() == state->node.attributes(),
+          "what is stored reads back unchanged");
 }
 
 }  // namespace

@@ -12,19 +12,14 @@ if(NOT TARGET GTest::gtest_main)
   find_package(GTest REQUIRED)
 endif()
 add_executable(perceptops_tensorrt_tests
-  enqueue_test.cpp fields_test.cpp host.cpp junk_test.cpp life_cycle_test.cpp nodes.cpp takeover_test.cpp
-  ../cpp/support/device.cpp)
-target_include_directories(perceptops_tensorrt_tests PRIVATE ../cpp)
+  enqueue_test.cpp fields_test.cpp host.cpp junk_test.cpp life_cycle_test.cpp nodes.cpp takeover_test.cpp)
 target_compile_options(perceptops_tensorrt_tests PRIVATE -O0)
 target_compile_definitions(perceptops_tensorrt_tests PRIVATE
   PLUGIN_LIBRARY="$<TARGET_FILE:perceptops_tensorrt>"
   TAKEOVER_LIBRARY="$<TARGET_FILE:perceptops_tensorrt_takeover>"
   STAND_IN_10="$<TARGET_FILE:tensorrt_stand_in_10>"
   STAND_IN_11="$<TARGET_FILE:tensorrt_stand_in_11>")
-target_link_libraries(perceptops_tensorrt_tests PRIVATE perceptops_tensorrt_adapter GTest::gtest_main Threads::Threads)
-if(PERCEPTOPS_WITH_CUDA)
-  target_link_libraries(perceptops_tensorrt_tests PRIVATE CUDA::cudart_static)
-endif()
+target_link_libraries(perceptops_tensorrt_tests PRIVATE perceptops_tensorrt_adapter perceptops_test_support GTest::gtest_main)
 add_dependencies(perceptops_tensorrt_tests perceptops_tensorrt_takeover tensorrt_stand_in_10 tensorrt_stand_in_11)
 add_test(NAME tensorrt_host COMMAND perceptops_tensorrt_tests)
 

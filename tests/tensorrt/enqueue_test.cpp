@@ -2,13 +2,13 @@
 #include <deque>
 #include <random>
 
+#include "core/bound_node.h"
 #include "core/devices.h"
-#include "core/layer.h"
 #include "core/scalar.h"
 #include "host.h"
 #include "hosts/tensorrt/tensors.h"
 #include "support/device.h"
-#include "support/find_layer_type.h"
+#include "support/find_node.h"
 
 namespace perceptops::tensorrt {
 namespace {
@@ -69,7 +69,7 @@ class Buffers {
                           .stream = stream_.handle(),
                           .workspace = workspace_,
                           .workspace_bytes = workspace_bytes_};
-    Layer(*test::find_layer_type(node_.name), node_.attributes).run(inputs_, outputs_, context);
+    BoundNode(*test::find_node(node_.name), node_.attributes).run(inputs_, outputs_, context);
   }
 
   /// The outputs of `work`, which finds them and the workspace filled with `dirt`.

@@ -58,7 +58,6 @@ TEST_P(NodeTest, StoredFieldsSurviveARoundTripInAnyOrder) {
   const Fields stored = serialize(deploy(GetParam()));
   EXPECT_EQ(serialize(create(GetParam().largest.name, {stored.rbegin(), stored.rend()}, kRuntime)), stored);
   for (const StoredField& given : fields_of(GetParam().largest.attributes)) {
-    if (given.name == "im2col_step") continue;
     EXPECT_EQ(std::ranges::count(stored, "perceptops." + given.name, &StoredField::name), 1) << given.name;
   }
 }

@@ -69,7 +69,8 @@ trt::IPluginV3OneRuntime& runtime_of(const Plugin& plugin) {
 Fields fields_of(const Attributes& attributes) {
   Fields fields;
   for (const auto& [name, value] : attributes) {
-    const bool whole = std::ranges::all_of(value, [](double number) { return number == std::trunc(number); });
+    const bool whole = std::ranges::all_of(
+        value, [](double number) { return std::isfinite(number) && number == std::trunc(number); });
     fields.push_back(
         whole ? field_of(name, FieldType::kINT32, std::vector<std::int32_t>(value.begin(), value.end()))
               : field_of(name, FieldType::kFLOAT32, std::vector<float>(value.begin(), value.end())));

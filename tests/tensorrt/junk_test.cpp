@@ -116,7 +116,7 @@ TEST_P(NodeTest, JunkShapesGiveAnErrorOrAnEngineThatOpens) {
     ASSERT_TRUE(explained(valid));
     const bool configured = configure(plugin, profile);
     ASSERT_NE(configured, static_cast<bool>(logged_error("")));
-    ASSERT_TRUE(valid || !configured);
+    ASSERT_TRUE(configured || !valid || profile.smallest.inputs != profile.largest.inputs);
     if (configured) {
       ASSERT_NE(create(name, serialize(plugin), trt::TensorRTPhase::kRUNTIME), nullptr);
     } else {

@@ -4,7 +4,7 @@
 #include <set>
 #include <thread>
 
-#include "core/layer.h"
+#include "core/bound_node.h"
 #include "host.h"
 
 namespace perceptops::tensorrt {
@@ -14,8 +14,7 @@ int tensor_count(const NodeSpec& node) { return static_cast<int>(node.inputs.siz
 
 TEST_F(HostTest, OffersEveryNodeAndVersionInBothNamespaces) {
   std::size_t expected = 0;
-  for (const LayerType& type : layer_types()) {
-    EXPECT_NO_THROW(profile_of(type.node->name));
+  for (const ResolvedNode& type : all_nodes()) {
     for (const std::string_view version : type.node->versions) {
       for (const char* space : {"", "perceptops"}) {
         EXPECT_STREQ(library_.creator(type.node->name, space, version).getInterfaceInfo().kind,
@@ -119,7 +118,7 @@ TEST_P(NodeTest, RefusesOtherLayoutsAndTypesQuietly) {
     if (i < inputs) {
       other.largest.inputs[static_cast<std::size_t>(i)].type = trt::DataType::kINT8;
     } else {
-      other.largest.outputs[static_cast<std::size_t>(i - inputs)].type = trt::DataType::kINT64;
+      other.largest.outputs[static_cast<std::size_t>(i - inputs)].type = trt::DataType::kINT8;
     }
     EXPECT_FALSE(supports(plugin, other, i)) << i;
   }
@@ -151,19 +150,64 @@ TEST_F(HostTest, NamesTheLayerTheNodeAndTheCauseOfABadShapeOrType) {
   EXPECT_TRUE(logged_error("EfficientNMS_TRT: boxes: expected shape [B,A,4] = [?,?,4], got [?,?,5]"));
 
   bad = good;
-  bad.largest.inputs[0].dims[1] = 400;
+  bad.largest.inputs[0].dims[2] = 3;
   EXPECT_FALSE(configure(plugin, bad));
-  EXPECT_TRUE(logged_error("got [3,400,4] (at the profile's largest shapes)"));
+  EXPECT_TRUE(logged_error("got [3,301,3] (at the profile's largest shapes)"));
 
   bad = good;
   bad.largest.inputs[1].type = trt::DataType::kINT32;
-  EXPECT_FALSE(output_types(plugin, bad.largest));
+  EXPECT_FALSE(change_shapes(plugin, bad.largest));
   EXPECT_TRUE(logged_error("EfficientNMS_TRT: scores: expected float32 or float16 or bfloat16, got int32"));
 
   bad = good;
   bad.largest.outputs.pop_back();
   EXPECT_FALSE(output_types(plugin, bad.largest));
   EXPECT_TRUE(logged_error("EfficientNMS_TRT: outputs: expected 4 tensors, got 3"));
+}
+
+// A weakly typed builder asks with the network's types, and converts them afterwards.
+TEST_P(NodeTest, DeclaresOutputTypesForAnyMixOfFloats) {
+  const NodeSpec& node = GetParam().largest;
+  const Plugin plugin = create(node);
+  const auto is_float = [](trt::DataType type) {
+    return type != trt::DataType::kINT32 && type != trt::DataType::kINT64;
+  };
+  for (unsigned halves = 0; halves < 1U << node.inputs.size(); ++halves) {
+    NodeSpec mixed = node;
+    for (std::size_t i = 0; i < node.inputs.size(); ++i) {
+      if (!is_float(node.inputs[i].type)) continue;
+      mixed.inputs[i].type = (halves >> i & 1U) != 0 ? trt::DataType::kHALF : trt::DataType::kFLOAT;
+    }
+    const auto types = output_types(plugin, mixed);
+    ASSERT_TRUE(types) << tensorrt_.take_log();
+    EXPECT_TRUE(std::ranges::equal(types.value(), node.outputs, {}, is_float,
+                                   [&](const TensorSpec& output) { return is_float(output.type); }));
+  }
+}
+
+TEST_F(HostTest, HalfPrecisionPointsAreDeclaredButMustBeConverted) {
+  Profile half = profile_of("VoxelGeneratorPlugin");
+  half.largest.inputs[0].type = trt::DataType::kHALF;
+  const Plugin plugin = create(half.largest);
+  EXPECT_EQ(output_types(plugin, half.largest),
+            (std::vector{trt::DataType::kFLOAT, trt::DataType::kINT32, trt::DataType::kINT32}));
+  EXPECT_FALSE(supports(plugin, half, 0));
+}
+
+// TensorRT bounds each tensor by itself, so two bounds on one extent may differ.
+TEST_P(NodeTest, BuildsWhenTheInputsBoundsDoNotFitEachOther) {
+  const Profile& fitting = GetParam();
+  const Plugin plugin = create(fitting.largest);
+  for (std::size_t i = 0; i < fitting.largest.inputs.size(); ++i) {
+    Profile loose = fitting;
+    auto& dims = loose.largest.inputs[i].dims;
+    for (std::size_t axis = 0; axis < dims.size(); ++axis) {
+      if (dims[axis] != fitting.smallest.inputs[i].dims[axis]) dims[axis] += 9;
+    }
+    EXPECT_TRUE(configure(plugin, loose)) << tensorrt_.take_log();
+    EXPECT_GE(workspace_size(plugin, loose), workspace_size(plugin, fitting));
+    EXPECT_NE(create(fitting.largest.name, serialize(plugin), trt::TensorRTPhase::kRUNTIME), nullptr);
+  }
 }
 
 TEST_F(HostTest, RefusesAtRunTimeAShapeThatOnlyThenIsSeenToBeBad) {

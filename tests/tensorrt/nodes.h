@@ -16,7 +16,7 @@ struct TensorSpec {
   bool operator==(const TensorSpec&) const = default;
 };
 
-/// A node of a model, with the outputs that the manual promises.
+/// A node of a model, with its outputs.
 struct NodeSpec {
   std::string name;
   Attributes attributes;

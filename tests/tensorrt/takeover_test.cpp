@@ -5,8 +5,8 @@
 #include <array>
 #include <cstdlib>
 
+#include "core/bound_node.h"
 #include "core/devices.h"
-#include "core/layer.h"
 #include "libraries.h"
 
 namespace perceptops::tensorrt {
@@ -20,7 +20,7 @@ class Release : public testing::TestWithParam<int> {
   [[nodiscard]] std::string soname() const { return "libnvinfer.so." + std::to_string(GetParam()); }
 
   void expect_all_are_ours(const char* plugin_namespace) const {
-    for (const LayerType& type : layer_types()) {
+    for (const ResolvedNode& type : all_nodes()) {
       for (const std::string_view version : type.node->versions) {
         const std::string name(type.node->name);
         EXPECT_EQ(tensorrt_.holder(name.c_str(), plugin_namespace, std::string(version).c_str()), "other")
@@ -102,6 +102,21 @@ TEST_P(Release, OnlyABuildWithCudaKernelsDisplacesStock) {
   EXPECT_EQ(status, kBuiltWithCuda ? 0 : 1);
   EXPECT_EQ(tensorrt_.holder("EfficientNMS_TRT"), kBuiltWithCuda ? "other" : "stock");
   EXPECT_EQ(std::string_view(message.data()).size(), message.size() - 1);
+}
+
+TEST_P(Release, TheManualsCallSucceedsOrThrows) {
+  auto* const take_over = FUNCTION_IN(PluginLibrary(nullptr), perceptops_tensorrt_take_over);
+  const auto as_in_the_manual = [perceptops_tensorrt_take_over = take_over] {
+    std::array<char, 512> message{};
+    if (perceptops_tensorrt_take_over(message.data(), message.size()) != 0) {
+      throw std::runtime_error(message.data());
+    }
+  };
+  if (kBuiltWithCuda) {
+    EXPECT_NO_THROW(as_in_the_manual());
+  } else {
+    EXPECT_THROW(as_in_the_manual(), std::runtime_error);
+  }
 }
 
 TEST_P(Release, TheTakeoverLibraryActsOnLoadInBothOrders) {

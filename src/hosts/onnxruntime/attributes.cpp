@@ -95,7 +95,7 @@ OptionalValue attribute(const OrtShapeInferContext* node, const char* name) {
 }
 
 template <class Source>
-Attributes attributes_of(const LayerType& type, const Source* node) {
+Attributes attributes_of(const ResolvedNode& type, const Source* node) {
   Attributes attributes;
   for (const AttributeSpec& spec : type.attributes) {
     const std::string name(spec.name);
@@ -114,14 +114,14 @@ void check_version(const Node& served, const OrtKernelInfo* node) {
 
 }  // namespace
 
-Layer layer_of(const LayerType& type, const OrtKernelInfo* node) {
+BoundNode bind_node(const ResolvedNode& type, const OrtKernelInfo* node) {
   return {type, on_behalf_of(type.node->name, [&] {
             check_version(*type.node, node);
             return attributes_of(type, node);
           })};
 }
 
-Layer layer_of(const LayerType& type, const OrtShapeInferContext* node) {
+BoundNode bind_node(const ResolvedNode& type, const OrtShapeInferContext* node) {
   return {type, attributes_of(type, node)};
 }
 

@@ -1,14 +1,14 @@
 #pragma once
 
-#include "core/layer.h"
+#include "core/bound_node.h"
 #include "hosts/onnxruntime/api.h"
 
 namespace perceptops::onnxruntime {
 
-/// The node's layer. An attribute may be an integer, a float, or a list or tensor of either.
-Layer layer_of(const LayerType& type, const OrtKernelInfo* node);
+/// The node with its attributes. An attribute may be an integer, a float, or a list or tensor of either.
+BoundNode bind_node(const ResolvedNode& type, const OrtKernelInfo* node);
 
 /// The same during shape inference, where the runtime has other calls, and shows no tensor attributes.
-Layer layer_of(const LayerType& type, const OrtShapeInferContext* node);
+BoundNode bind_node(const ResolvedNode& type, const OrtShapeInferContext* node);
 
 }  // namespace perceptops::onnxruntime

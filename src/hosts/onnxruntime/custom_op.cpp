@@ -20,10 +20,11 @@ OrtCustomOpInputOutputCharacteristic characteristic_of(const Port& port) {
 
 }  // namespace
 
-CustomOp::CustomOp(const LayerType& layer_type, std::vector<DType> types, Device provider, bool infers_shapes)
+CustomOp::CustomOp(const ResolvedNode& resolved, std::vector<DType> types, Device provider,
+                   bool infers_shapes)
     : OrtCustomOp{},
-      type(&layer_type),
-      name(layer_type.node->name),
+      type(&resolved),
+      name(resolved.node->name),
       input_types(std::move(types)),
       device(provider) {
   version = kApiVersion;

@@ -9,6 +9,7 @@ namespace perceptops::onnxruntime {
 /// Some use com.microsoft, which a session has to ask for. With any operator registered there, the runtime
 /// takes a model that does not import that domain to want version 1000 of it, no longer finds the operators
 /// that its own optimizers put in, and so cannot load even a convolution followed by a ReLU.
-inline constexpr std::array kDomains{"", "TRT", "trt", "trt.plugins", "nvidia", "mmdeploy", "perceptops"};
+inline constexpr std::array kDomains{"",       "TRT",      "trt",    "trt.plugins",
+                                     "nvidia", "mmdeploy", "Paddle", "perceptops"};
 
 }  // namespace perceptops::onnxruntime

@@ -42,9 +42,17 @@ std::unique_ptr<void, Free> allocate(OrtAllocator* allocator, Device device, con
 }
 
 /// The runtime says which node failed when it runs one, but not when it loads one.
-Layer load_layer(const LayerType& type, const OrtKernelInfo* node) {
+BoundNode load_node(const ResolvedNode& type, const OrtKernelInfo* node) {
   try {
-    return layer_of(type, node);
+    BoundNode bound = bind_node(type, node);
+    // The runtime counts the outputs itself, unless an attribute decides their number.
+    const auto count = result_of<std::size_t>(api().KernelInfo_GetOutputCount, node);
+    if (count != bound.output_count()) {
+      on_behalf_of(type.node->name, [&] {
+        reject("outputs", text(bound.output_count(), " tensors, by ", type.node->last_output_flag), count);
+      });
+    }
+    return bound;
   } catch (const InvalidArgument& error) {
     const auto name = read_string(
         [&](char* out, std::size_t* size) { return api().KernelInfo_GetNodeName(node, out, size); });
@@ -82,20 +90,20 @@ void* allocate_output(OrtKernelContext* call, std::size_t position, const Shape&
 
 }  // namespace
 
-Kernel::Kernel(const LayerType& type, Device device, const OrtKernelInfo* node)
-    : layer_(load_layer(type, node)),
+Kernel::Kernel(const ResolvedNode& type, Device device, const OrtKernelInfo* node)
+    : node_(load_node(type, node)),
       device_(device),
       allocator_(result_of<OrtAllocator*>(api().KernelInfoGetAllocator, node, OrtMemTypeDefault)) {}
 
 void Kernel::compute(OrtKernelContext* call) const {
-  const LayerType& type = layer_.type();
+  const ResolvedNode& type = node_.type();
   std::vector<Input> inputs(result_of<std::size_t>(api().KernelContext_GetInputCount, call));
   on_behalf_of(type.node->name, [&] {
     for (std::size_t i = 0; i < inputs.size(); ++i) inputs[i] = input_at(call, type.signature, i);
   });
 
-  std::vector<Output> outputs = layer_.describe_outputs(inputs);
-  const std::size_t workspace_bytes = layer_.workspace_size(inputs, device_);
+  std::vector<Output> outputs = node_.describe_outputs(inputs);
+  const std::size_t workspace_bytes = node_.workspace_size(inputs, device_);
   for (std::size_t i = 0; i < outputs.size(); ++i)
     outputs[i].data = allocate_output(call, i, outputs[i].shape);
   const auto workspace = allocate(allocator_.get(), device_, call, workspace_bytes);
@@ -107,7 +115,7 @@ void Kernel::compute(OrtKernelContext* call) const {
                   .threads = &threads};
   if (device_ == Device::kCuda)
     context.stream = result_of<void*>(api().KernelContext_GetGPUComputeStream, call);
-  layer_.run(inputs, outputs, context);
+  node_.run(inputs, outputs, context);
 }
 
 }  // namespace perceptops::onnxruntime

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/layer.h"
+#include "core/bound_node.h"
 #include "hosts/onnxruntime/api.h"
 
 namespace perceptops::onnxruntime {
@@ -8,12 +8,12 @@ namespace perceptops::onnxruntime {
 /// One node of a session. It is immutable, so any number of threads may run the session at once.
 class Kernel {
  public:
-  Kernel(const LayerType& type, Device device, const OrtKernelInfo* node);
+  Kernel(const ResolvedNode& type, Device device, const OrtKernelInfo* node);
 
   void compute(OrtKernelContext* call) const;
 
  private:
-  Layer layer_;
+  BoundNode node_;
   Device device_;
   Owned<OrtAllocator> allocator_;  ///< The provider's, for the workspace.
 };

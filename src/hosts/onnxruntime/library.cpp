@@ -12,6 +12,7 @@
 #include "core/devices.h"
 #include "hosts/onnxruntime/custom_op.h"
 #include "hosts/onnxruntime/domains.h"
+#include "hosts/onnxruntime/tensorrt_provider.h"
 
 namespace perceptops::onnxruntime {
 namespace {
@@ -30,14 +31,21 @@ Version version_of(std::string_view words) {
   return version;
 }
 
-/// The usual ones, and those that the session's setting lists between commas.
-std::set<std::string> domains_for(const OrtSessionOptions* options) {
-  std::set<std::string> names(kDomains.begin(), kDomains.end());
-  const auto setting = read_string([&](char* out, std::size_t* size) {
-    return api().GetSessionConfigEntry(options, "perceptops.extra_domains", out, size);
-  });
+/// The names that a session's setting lists between commas.
+std::set<std::string> listed_in(const OrtSessionOptions* options, const char* key) {
+  const auto setting = read_string(
+      [&](char* out, std::size_t* size) { return api().GetSessionConfigEntry(options, key, out, size); });
+  std::set<std::string> names;
   std::istringstream list(setting.value_or(""));
   for (std::string name; std::getline(list >> std::ws, name, ',');) names.insert(name);
+  return names;
+}
+
+std::set<std::string> domains_for(const OrtSessionOptions* options) {
+  std::set<std::string> names = listed_in(options, "perceptops.extra_domains");
+  names.insert(kDomains.begin(), kDomains.end());
+  for (const std::string& name : listed_in(options, "perceptops.skip_domains")) names.erase(name);
+  if (tensorrt_provider_holds_its_domain(options)) names.erase(kTensorRtProvidersDomain);
   return names;
 }
 
@@ -45,7 +53,7 @@ std::set<std::string> domains_for(const OrtSessionOptions* options) {
 class Registry {
  public:
   explicit Registry(Version runtime) {
-    for (const LayerType& type : layer_types()) {
+    for (const ResolvedNode& type : all_nodes()) {
       const bool infers_shapes =
           runtime >= kInfersAroundAbsentInputs ||
           std::ranges::count(type.signature.inputs, Presence::kOptional, &Port::presence) == 0;

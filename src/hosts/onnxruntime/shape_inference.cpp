@@ -48,7 +48,7 @@ void set_output(const OrtShapeInferContext* node, std::size_t index, DType dtype
   check(api().ShapeInferContext_SetOutputTypeShape(node, index, info.get()));
 }
 
-void set_outputs(const Layer& layer, const OrtShapeInferContext* node) {
+void set_outputs(const BoundNode& bound, const OrtShapeInferContext* node) {
   const auto count = result_of<std::size_t>(api().ShapeInferContext_GetInputCount, node);
   std::vector<DType> types(count, DType::kNone);
   std::vector<std::optional<SymbolicShape>> shapes(count);
@@ -60,17 +60,17 @@ void set_outputs(const Layer& layer, const OrtShapeInferContext* node) {
     if (extents_of(info).empty()) return;  // An unknown rank shows as rank 0.
     shapes[i] = shape_of(info);
   }
-  const std::vector<DType> output_types = layer.output_types(types);
-  const std::vector<SymbolicShape> output_shapes = layer.output_shapes(shapes);
+  const std::vector<DType> output_types = bound.output_types(types);
+  const std::vector<SymbolicShape> output_shapes = bound.output_shapes(shapes);
   for (std::size_t i = 0; i < output_types.size(); ++i)
     set_output(node, i, output_types[i], output_shapes[i]);
 }
 
 }  // namespace
 
-void infer_shapes(const LayerType& type, const OrtShapeInferContext* node) {
+void infer_shapes(const ResolvedNode& type, const OrtShapeInferContext* node) {
   try {
-    set_outputs(layer_of(type, node), node);
+    set_outputs(bind_node(type, node), node);
   } catch (const InvalidArgument&) {
     return;
   }

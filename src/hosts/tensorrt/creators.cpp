@@ -13,7 +13,7 @@ namespace {
 
 class Creator final : public trt::IPluginCreatorV3One {
  public:
-  Creator(const LayerType& type, Identity identity) : type_(&type), identity_(std::move(identity)) {
+  Creator(const ResolvedNode& type, Identity identity) : type_(&type), identity_(std::move(identity)) {
     declare_node_fields(type, fields_);
   }
 
@@ -37,7 +37,7 @@ class Creator final : public trt::IPluginCreatorV3One {
   }
 
  private:
-  const LayerType* type_;
+  const ResolvedNode* type_;
   Identity identity_;
   FieldList fields_;
 };
@@ -48,7 +48,7 @@ struct Catalogue {
 
   Catalogue() {
     for (const char* plugin_namespace : {"", "perceptops"}) {
-      for (const LayerType& type : layer_types()) {
+      for (const ResolvedNode& type : all_nodes()) {
         for (const std::string_view version : type.node->versions) {
           Identity identity{std::string(type.node->name), std::string(version), plugin_namespace};
           pointers.push_back(&owned.emplace_back(type, std::move(identity)));

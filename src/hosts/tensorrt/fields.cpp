@@ -77,7 +77,8 @@ AttributeValue numbers_of(const trt::PluginField& field) {
   }
 }
 
-Layer read_layer(const LayerType& type, const trt::PluginFieldCollection* fields, std::string_view prefix) {
+BoundNode read_node(const ResolvedNode& type, const trt::PluginFieldCollection* fields,
+                    std::string_view prefix) {
   Attributes attributes;
   for (const AttributeSpec& spec : type.attributes) {
     const trt::PluginField* field = find_field(fields, text(prefix, spec.name));
@@ -132,20 +133,20 @@ void FieldList::declare(std::string_view name, trt::PluginFieldType type, std::i
   collection_ = {static_cast<std::int32_t>(fields_.size()), fields_.data()};
 }
 
-void declare_node_fields(const LayerType& type, FieldList& fields) {
+void declare_node_fields(const ResolvedNode& type, FieldList& fields) {
   for (const AttributeSpec& spec : type.attributes) fields.declare(spec.name, field_type(spec), spec.length);
 }
 
-LayerState read_node_fields(const LayerType& type, const trt::PluginFieldCollection* fields) {
-  return on_behalf_of(type.node->name, [&] { return LayerState{read_layer(type, fields, "")}; });
+PluginState read_node_fields(const ResolvedNode& type, const trt::PluginFieldCollection* fields) {
+  return on_behalf_of(type.node->name, [&] { return PluginState{read_node(type, fields, "")}; });
 }
 
-void write_stored_fields(const LayerState& state, FieldList& fields) {
+void write_stored_fields(const PluginState& state, FieldList& fields) {
   fields.add(kFormatField, FieldType::kINT32, std::vector{kFormat});
-  const Attributes attributes = state.layer.attributes();
-  for (const AttributeSpec& spec : state.layer.type().attributes) {
+  const Attributes attributes = state.node.attributes();
+  for (const AttributeSpec& spec : state.node.type().attributes) {
     const auto found = attributes.find(spec.name);
-    if (found == attributes.end()) continue;
+    if (found == attributes.end() || found->second.empty()) continue;  // an empty list is the default
     const AttributeValue& value = found->second;
     const std::string name = text(kStoredPrefix, spec.name);
     if (field_type(spec) == FieldType::kFLOAT32) {
@@ -157,13 +158,13 @@ void write_stored_fields(const LayerState& state, FieldList& fields) {
   if (state.reservation) fields.add(kWorkspaceField, FieldType::kINT64, flattened(*state.reservation));
 }
 
-LayerState read_stored_fields(const LayerType& type, const trt::PluginFieldCollection* fields) {
+PluginState read_stored_fields(const ResolvedNode& type, const trt::PluginFieldCollection* fields) {
   return on_behalf_of(type.node->name, [&] {
     check_format(find_field(fields, kFormatField));
-    LayerState state{read_layer(type, fields, kStoredPrefix)};
+    PluginState state{read_node(type, fields, kStoredPrefix)};
     if (const trt::PluginField* field = find_field(fields, kWorkspaceField)) {
       const Reservation& reserved = state.reservation.emplace(read_reservation(*field));
-      const std::size_t needed = state.layer.workspace_size(reserved.inputs, Device::kCuda);
+      const std::size_t needed = state.node.workspace_up_to(reserved.inputs, Device::kCuda).minimum;
       if (needed > reserved.bytes) {
         reject("workspace", text(needed, " bytes"),
                text(reserved.bytes, " from an earlier release: ", kRebuild));

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "core/layer.h"
+#include "core/bound_node.h"
 #include "hosts/tensorrt/abi.h"
 
 // Plugin fields: those of a model's node, and those that an engine stores. Stored format 1 is:
@@ -19,15 +19,15 @@
 namespace perceptops::tensorrt {
 
 /// The workspace that an engine set aside, and the inputs that it was sized for. TensorRT never tells a
-/// running plugin how much there is, so this is how a later release sees that it would overrun.
+/// running plugin how much there is, so this is what the kernels of a later release go by.
 struct Reservation {
   std::size_t bytes = 0;
   std::vector<Input> inputs;
 };
 
 /// All that a plugin knows.
-struct LayerState {
-  Layer layer;
+struct PluginState {
+  BoundNode node;
   std::optional<Reservation> reservation{};
 };
 
@@ -58,14 +58,14 @@ class FieldList {
 };
 
 /// Lists the attributes that a node may have.
-void declare_node_fields(const LayerType& type, FieldList& fields);
+void declare_node_fields(const ResolvedNode& type, FieldList& fields);
 
 /// Takes numbers of any type. Fields of other names, and fields without data, are ignored.
-LayerState read_node_fields(const LayerType& type, const trt::PluginFieldCollection* fields);
+PluginState read_node_fields(const ResolvedNode& type, const trt::PluginFieldCollection* fields);
 
-void write_stored_fields(const LayerState& state, FieldList& fields);
+void write_stored_fields(const PluginState& state, FieldList& fields);
 
 /// Throws InvalidArgument for anything but fields that perceptops stored and this release can run.
-LayerState read_stored_fields(const LayerType& type, const trt::PluginFieldCollection* fields);
+PluginState read_stored_fields(const ResolvedNode& type, const trt::PluginFieldCollection* fields);
 
 }  // namespace perceptops::tensorrt

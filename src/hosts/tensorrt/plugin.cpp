@@ -1,7 +1,6 @@
 #include "hosts/tensorrt/plugin.h"
 
 #include <atomic>
-#include <limits>
 #include <mutex>
 #include <utility>
 
@@ -40,7 +39,7 @@ class Plugin final : public trt::IPluginV3,
                      public trt::IPluginV3OneBuild,
                      public trt::IPluginV3OneRuntime {
  public:
-  Plugin(Identity identity, std::string layer_name, LayerState state, int32_t input_count)
+  Plugin(Identity identity, std::string layer_name, PluginState state, int32_t input_count)
       : identity_(std::move(identity)),
         layer_name_(std::move(layer_name)),
         state_(std::move(state)),
@@ -75,15 +74,17 @@ class Plugin final : public trt::IPluginV3,
   // The build phase.
 
   [[nodiscard]] int32_t getNbOutputs() const noexcept override {
-    return static_cast<int32_t>(layer().type().node->output_count);
+    return static_cast<int32_t>(node().output_count());
   }
 
+  /// A weakly typed builder passes the network's types here, and converts them later to ones that
+  /// supportsFormatCombination() accepts.
   int32_t getOutputDataTypes(trt::DataType* outputs, int32_t output_count, const trt::DataType* inputs,
                              int32_t input_count) const noexcept override {
     return attempt(kFailure, [&] {
       std::vector<DType> types;
       for (const trt::DataType type : array_of("inputs", inputs, input_count)) types.push_back(type_of(type));
-      std::ranges::transform(layer().output_types(types), outputs_of(outputs, output_count).begin(),
+      std::ranges::transform(node().declared_output_types(types), outputs_of(outputs, output_count).begin(),
                              tensorrt_type);
       return kSuccess;
     });
@@ -99,7 +100,7 @@ class Plugin final : public trt::IPluginV3,
       std::vector<std::optional<SymbolicShape>> shapes;
       for (const auto& dims : array_of("inputs", inputs, input_count))
         shapes.emplace_back(expressions.read(dims));
-      std::ranges::transform(layer().output_shapes(shapes), outputs_of(outputs, output_count).begin(),
+      std::ranges::transform(node().output_shapes(shapes), outputs_of(outputs, output_count).begin(),
                              [&](const SymbolicShape& shape) { return expressions.write(shape); });
       return kSuccess;
     });
@@ -117,10 +118,10 @@ class Plugin final : public trt::IPluginV3,
         types.push_back(find_type(input.desc.type));
       }
       const PluginTensorDesc& asked = known.back().desc;
-      if (asked.format != trt::TensorFormat::kLINEAR || !layer().accepts_prefix(types)) return false;
+      if (asked.format != trt::TensorFormat::kLINEAR || !node().accepts_prefix(types)) return false;
       return position < input_count ||
              find_type(asked.type) ==
-                 layer().output_types(types)[static_cast<std::size_t>(position - input_count)];
+                 node().output_types(types)[static_cast<std::size_t>(position - input_count)];
     });
   }
 
@@ -162,8 +163,8 @@ class Plugin final : public trt::IPluginV3,
                         int32_t output_count) noexcept override {
     return attempt(kFailure, [&] {
       outputs_of(outputs, output_count);
-      static_cast<void>(layer().describe_outputs(
-          tensors_of<const void*>(array_of("inputs", inputs, input_count), nullptr)));
+      static_cast<void>(
+          node().describe_outputs(tensors_of<const void*>(array_of("inputs", inputs, input_count), nullptr)));
       input_count_ = input_count;
       return kSuccess;
     });
@@ -174,21 +175,19 @@ class Plugin final : public trt::IPluginV3,
                   cudaStream_t stream) noexcept override {
     return attempt(kFailure, [&] {
       if (input_count_ == 0) reject("enqueue", "a call of onShapeChange first", "none");
-      // TensorRT does not pass the workspace's size; read_stored_fields() has checked what the engine
-      // reserved.
+      const std::vector<Input> tensors = tensors_of(array_of("inputs", input_descs, input_count_), inputs);
       const Context context{.device = Device::kCuda,
                             .stream = stream,
                             .workspace = workspace,
-                            .workspace_bytes = std::numeric_limits<std::size_t>::max()};
-      layer().run(tensors_of(array_of("inputs", input_descs, input_count_), inputs),
-                  tensors_of(outputs_of(output_descs, getNbOutputs()), outputs), context);
+                            .workspace_bytes = reserved_bytes(tensors)};
+      node().run(tensors, tensors_of(outputs_of(output_descs, getNbOutputs()), outputs), context);
       enqueue_counter().fetch_add(1, std::memory_order_relaxed);
       return kSuccess;
     });
   }
 
  private:
-  [[nodiscard]] const Layer& layer() const { return state_.layer; }
+  [[nodiscard]] const BoundNode& node() const { return state_.node; }
 
   template <class Result, class Body>
   Result attempt(Result failure, const Body& body) const noexcept {
@@ -201,14 +200,22 @@ class Plugin final : public trt::IPluginV3,
     return array_of("outputs", outputs, count);
   }
 
-  /// The workspace for a profile's largest shapes, which does for all of its others.
+  /// TensorRT does not pass the workspace's size. Without a record of it, only the minimum is sure.
+  std::size_t reserved_bytes(std::span<const Input> inputs) {
+    const std::scoped_lock lock(mutex_);
+    return state_.reservation ? state_.reservation->bytes
+                              : node().workspace_up_to(inputs, Device::kCuda).minimum;
+  }
+
+  /// The workspace for a profile's largest shapes, which does for all of its others. Each is only a bound on
+  /// its own tensor.
   Reservation reserve(const DynamicPluginTensorDesc* inputs, int32_t input_count) const {
     Reservation reservation;
     for (const DynamicPluginTensorDesc& input : array_of("inputs", inputs, input_count)) {
       reservation.inputs.push_back({nullptr, type_of(input.desc.type), shape_of(input.max)});
     }
     try {
-      reservation.bytes = layer().workspace_size(reservation.inputs, Device::kCuda);
+      reservation.bytes = node().workspace_up_to(reservation.inputs, Device::kCuda).preferred;
     } catch (const ArgumentError& error) {
       throw ArgumentError("", error.argument(), error.complaint() + " (at the profile's largest shapes)");
     }
@@ -217,7 +224,7 @@ class Plugin final : public trt::IPluginV3,
 
   Identity identity_;
   std::string layer_name_;
-  LayerState state_;
+  PluginState state_;
 
   /// enqueue() is not told how many inputs it has. Zero until another call has said.
   std::atomic<int32_t> input_count_;
@@ -230,7 +237,7 @@ class Plugin final : public trt::IPluginV3,
 
 }  // namespace
 
-std::unique_ptr<trt::IPluginV3> make_plugin(Identity identity, std::string layer_name, LayerState state) {
+std::unique_ptr<trt::IPluginV3> make_plugin(Identity identity, std::string layer_name, PluginState state) {
   const auto input_count = static_cast<int32_t>(state.reservation ? state.reservation->inputs.size() : 0);
   return std::make_unique<Plugin>(std::move(identity), std::move(layer_name), std::move(state), input_count);
 }

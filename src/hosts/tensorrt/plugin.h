@@ -19,7 +19,7 @@ struct Identity {
 };
 
 /// One layer of a network or an engine, for any operator.
-std::unique_ptr<trt::IPluginV3> make_plugin(Identity identity, std::string layer_name, LayerState state);
+std::unique_ptr<trt::IPluginV3> make_plugin(Identity identity, std::string layer_name, PluginState state);
 
 /// How many times any plugin has been enqueued with success.
 std::uint64_t enqueue_count();

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "cpu/simd.h"
-#include "ops/attention/cpu_levels.h"
 
 // Where a vector of samples falls on the maps. Attention and its gradient share it.
 PERCEPTOPS_BEGIN_SIMD
@@ -17,9 +16,10 @@ struct Between {
   Ints before;
   Floats fraction;
   Ints size;
+  Ints end;  ///< Past the last pixel that the sample may read.
 
   [[nodiscard]] PERCEPTOPS_SIMD Ints inside(int side) const {
-    return (before + side >= 0) & (before + side < size);
+    return (before + side >= 0) & (before + side < end);
   }
   [[nodiscard]] PERCEPTOPS_SIMD Floats share(int side) const {
     return side == 0 ? 1.0F - fraction : fraction;
@@ -33,7 +33,16 @@ PERCEPTOPS_SIMD Between place_on_axis(Floats location, Ints size) {
   const Floats place = on_map ? stated : cpu::splat(-2.0F);
   const Ints truncated = __builtin_convertvector(place, Ints);
   const Ints before = truncated + (__builtin_convertvector(truncated, Floats) > place);
-  return {before, place - __builtin_convertvector(before, Floats), size};
+  return {before, place - __builtin_convertvector(before, Floats), size, size};
+}
+
+/// A discrete sample lies on one pixel, and has no other.
+PERCEPTOPS_SIMD Between nearest_on_axis(Floats location, Ints size) {
+  const Floats stated = location * __builtin_convertvector(size, Floats) + 0.5F;
+  const Floats bounded = cpu::smaller(cpu::larger(stated, Floats{}), cpu::splat(0x1.FFFFFEp30F));
+  const Ints pixel = cpu::smaller(__builtin_convertvector(bounded, Ints), size - 1);
+  const Ints is_number = (stated >= 0.0F) | (stated < 0.0F);
+  return {pixel, Floats{}, size, (pixel + 1) & is_number};
 }
 
 /// Corners are numbered 0 to 3, with x in the low bit.
@@ -58,19 +67,6 @@ struct Corners {
     return bits_as<Ints>(bits_as<Words>(start) + offset);
   }
 };
-
-/// The samples from `first` on of a row, one head of one query. Lanes past the row's end have no corner
-/// inside.
-PERCEPTOPS_SIMD Corners corners_of(const Sampling& p, const SampleLevels& levels, std::int64_t row,
-                                   std::int64_t first) {
-  const std::int64_t at = row * levels.samples + first;
-  const std::int64_t end = p.batch * p.queries * p.heads * levels.samples;
-  const Floats low = cpu::load_floats(p.locations, p.location_type, 2 * at, 2 * end);
-  const Floats high = cpu::load_floats(p.locations, p.location_type, 2 * at + kLanes, 2 * end);
-  return {place_on_axis(cpu::every_other<0>(low, high), cpu::load<Ints>(levels.widths.data() + first)),
-          place_on_axis(cpu::every_other<1>(low, high), cpu::load<Ints>(levels.heights.data() + first)),
-          cpu::load_floats(p.weights, p.weight_type, at, end), cpu::load<Ints>(levels.starts.data() + first)};
-}
 
 }  // namespace PERCEPTOPS_ISA
 }  // namespace perceptops::attention

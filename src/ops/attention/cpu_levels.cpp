@@ -7,9 +7,9 @@
 namespace perceptops::attention {
 
 SampleLevels::SampleLevels(const Sampling& p)
-    : samples(p.queries == 0 ? 0 : std::int64_t{p.levels} * p.points) {
+    : samples(p.queries == 0 ? 0 : p.samples), points(samples + cpu::kMaxLanes) {
   for (auto* column : {&heights, &widths, &starts}) column->resize(samples + cpu::kMaxLanes);
-  for (std::int64_t i = 0; i < p.levels; ++i) {
+  for (std::int32_t i = 0; i < p.levels; ++i) {
     const StatedLevel stated = stated_level(p, i);
     if (!fits(stated, p.pixels)) {
       reject("spatial_shapes", text("levels that fit inside value's ", p.pixels, " pixels"),
@@ -17,7 +17,9 @@ SampleLevels::SampleLevels(const Sampling& p)
                   stated.start));
     }
     const Level level = level_of(p, i);
-    for (std::int64_t sample = i * p.points; sample < std::min(samples, (i + 1) * p.points); ++sample) {
+    const std::int64_t end = std::min<std::int64_t>(samples, first_sample_of(p, i + 1));
+    for (std::int64_t sample = first_sample_of(p, i); sample < end; ++sample) {
+      points[sample] = static_cast<float>(points_of(p, i));
       heights[sample] = level.height;
       widths[sample] = level.width;
       starts[sample] = level.start;
@@ -26,7 +28,7 @@ SampleLevels::SampleLevels(const Sampling& p)
 }
 
 std::int64_t forward_nanoseconds(const Sampling& p) {
-  const std::int64_t samples = p.batch * p.queries * p.heads * p.levels * p.points;
+  const std::int64_t samples = row_count(p) * p.samples;
   return samples * (2 + std::min(p.channels, 1 << 12) / 4);
 }
 

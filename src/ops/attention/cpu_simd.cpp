@@ -1,7 +1,7 @@
 #include <vector>
 
-#include "ops/attention/cpu_corners.h"
 #include "ops/attention/cpu_kernels.h"
+#include "ops/attention/cpu_samples.h"
 
 // For each row, vectors of samples list the corners that are on a map; then vectors of channels sum the list.
 // A row's list is made one row ahead, so that its pixels can be fetched while the row before is summed.
@@ -17,10 +17,11 @@ struct Taps {
   std::int64_t origin;  ///< The index in `value` of the row's image and head.
 };
 
-PERCEPTOPS_SIMD void list_taps(const Problem& p, const SampleLevels& levels, std::int64_t row, Taps& taps) {
+template <class Source>
+PERCEPTOPS_SIMD void list_taps(const Problem& p, const Source& samples, std::int64_t row, Taps& taps) {
   std::int64_t count = 0;
-  for (std::int64_t first = 0; first < levels.samples; first += kLanes) {
-    const Corners corners = corners_of(p, levels, row, first);
+  for (std::int64_t first = 0; first < p.samples; first += kLanes) {
+    const Corners corners = samples.corners(first);
 #pragma GCC unroll 4
     for (int corner = 0; corner < 4; ++corner) {
       const std::uint32_t lanes = cpu::lanes_where(corners.inside(corner));
@@ -74,7 +75,7 @@ PERCEPTOPS_SIMD void sum_row(const Problem& p, const Taps& taps, const Taps& nex
   cpu::store_floats(out + at, sum, p.channels - at);
 }
 
-template <class T>
+template <class T, class Source>
 void attend_typed(const Problem& p, const SampleLevels& levels, std::int64_t first_row,
                   std::int64_t end_row) {
   T* output = static_cast<T*>(p.output);
@@ -87,18 +88,26 @@ void attend_typed(const Problem& p, const SampleLevels& levels, std::int64_t fir
   std::vector<float> weights(2 * room);
   Taps taps{pixels.data(), weights.data(), 0, 0};
   Taps next{pixels.data() + room, weights.data() + room, 0, 0};
-  list_taps(p, levels, first_row, next);
-  for (std::int64_t row = first_row; row < end_row; ++row) {
+  Source samples(p, levels);
+  samples.move_to(first_row);
+  for (std::int64_t row = first_row; row <= end_row; ++row) {
     std::swap(taps, next);
-    if (row + 1 < end_row) list_taps(p, levels, row + 1, next);
-    sum_row(p, taps, next, output + row * p.channels);
+    if (row < end_row) list_taps(p, samples, row, next);
+    if (row + 1 < end_row) samples.move_to(row + 1);  // early, so that its softmax overlaps the sums
+    if (row > first_row) sum_row(p, taps, next, output + (row - 1) * p.channels);
   }
 }
 
+template <class Source>
+void attend_from(const Problem& p, const SampleLevels& levels, std::int64_t first_row, std::int64_t end_row) {
+  if (p.value_type == DType::kFloat16) return attend_typed<Float16, Source>(p, levels, first_row, end_row);
+  if (p.value_type == DType::kBFloat16) return attend_typed<BFloat16, Source>(p, levels, first_row, end_row);
+  attend_typed<float, Source>(p, levels, first_row, end_row);
+}
+
 void attend(const Problem& p, const SampleLevels& levels, std::int64_t first_row, std::int64_t end_row) {
-  if (p.value_type == DType::kFloat16) return attend_typed<Float16>(p, levels, first_row, end_row);
-  if (p.value_type == DType::kBFloat16) return attend_typed<BFloat16>(p, levels, first_row, end_row);
-  attend_typed<float>(p, levels, first_row, end_row);
+  (p.fused ? attend_from<SamplesFromOffsets> : attend_from<GivenSamples<false>>)(p, levels, first_row,
+                                                                                 end_row);
 }
 
 }  // namespace

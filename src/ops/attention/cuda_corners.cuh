@@ -23,6 +23,10 @@ struct alignas(16) Map {
   unsigned start;
   unsigned width;
 
+  // Only reference boxes use these.
+  float points = 0;
+  float stretch = 0;  ///< offset_scale / points.
+
   Map() = default;
   __device__ explicit Map(const Level& level)
       : x(level.width), y(level.height), start(level.start), width(level.width) {}
@@ -33,9 +37,8 @@ struct Span {
   unsigned first;
   float first_share, second_share;
 
-  __device__ Span(float location, Side side) {
+  __device__ Span(float place, Side side) {
     // Both the conversion and the saturation take NaN to 0.
-    const float place = fmaf(location, side.size, -0.5F);
     first = min(__float2uint_rd(place), side.last);
 
     const float offset = place - static_cast<float>(first);
@@ -49,7 +52,7 @@ struct Corners {
   uint2 pixels;  ///< The first of each pair.
   float4 weights;
 
-  /// No pair starts past `last_pair`.
+  /// The sample is in pixels, as place_of() gives them. No pair starts past `last_pair`.
   __device__ Corners(const Sample& sample, const Map& map, unsigned last_pair) {
     const Span x(sample.x, map.x);
     const Span y(sample.y, map.y);

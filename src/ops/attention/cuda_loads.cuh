@@ -16,6 +16,20 @@ __device__ inline const std::byte* advance(const std::byte* base, unsigned index
   return address;
 }
 
+template <class Item>
+__device__ Item load_at(const std::byte* items, unsigned index) {
+  return *reinterpret_cast<const Item*>(advance(items, index, sizeof(Item)));
+}
+
+/// The bits of a float32 if `wide`, and else of a T.
+template <class T>
+__device__ float convert_bits(std::uint32_t bits, bool wide) {
+  if constexpr (sizeof(T) == 2) {
+    if (!wide) return to_float(T{static_cast<std::uint16_t>(bits)});
+  }
+  return float_from_bits(bits);
+}
+
 /// kWidth channels. 16-bit ones stay packed in words, which the compiler would otherwise take apart.
 template <class T, int kWidth>
 struct Channels {
@@ -40,13 +54,43 @@ struct Channels {
   }
 };
 
+/// Two coordinates, of the value's type T or of float32.
+template <class T, bool kAligned>
+struct RawPair {
+  std::uint32_t x = 0;  ///< Or both 16-bit coordinates.
+  std::uint32_t y = 0;
+
+  RawPair() = default;
+  __device__ RawPair(const std::byte* pairs, unsigned index, bool wide) {
+    if (wide) {
+      const auto pair = load_at<Words<std::uint32_t>>(pairs, index);
+      x = pair.x;
+      y = pair.y;
+    } else if constexpr (kAligned) {
+      x = load_at<std::uint32_t>(pairs, index);
+    } else {
+      const auto pair = load_at<Words<std::uint16_t>>(pairs, index);
+      x = pair.x | pair.y << 16;
+    }
+  }
+
+  [[nodiscard]] __device__ float2 convert(bool wide) const {
+    return {convert_bits<T>(x, wide), convert_bits<T>(wide ? y : x >> 16, wide)};
+  }
+
+ private:
+  template <class Word>
+  struct alignas(kAligned ? 2 * sizeof(Word) : sizeof(Word)) Words {
+    Word x, y;
+  };
+};
+
 /// One item's locations and weights. Unless `kMixed`, both have the value's type T.
 template <class T, bool kAligned, bool kMixed>
 class SampleReader {
  public:
   struct Raw {
-    std::uint32_t x;  ///< Or both 16-bit coordinates.
-    std::uint32_t y = 0;
+    RawPair<T, kAligned> location;
     std::uint32_t weight;
   };
 
@@ -56,46 +100,18 @@ class SampleReader {
         weights_(static_cast<const std::byte*>(p.weights) + first_sample * (wide(p.weight_type) ? 4 : 2)) {}
 
   [[nodiscard]] __device__ Raw load(const Sampling& p, unsigned sample) const {
-    Raw raw;
-    if (wide(p.location_type)) {
-      const auto pair = at<Pair<std::uint32_t>>(locations_, sample);
-      raw.x = pair.x;
-      raw.y = pair.y;
-    } else if constexpr (kAligned) {
-      raw.x = at<std::uint32_t>(locations_, sample);
-    } else {
-      const auto pair = at<Pair<std::uint16_t>>(locations_, sample);
-      raw.x = pair.x | pair.y << 16;
-    }
-    raw.weight =
-        wide(p.weight_type) ? at<std::uint32_t>(weights_, sample) : at<std::uint16_t>(weights_, sample);
-    return raw;
+    return {{locations_, sample, wide(p.location_type)},
+            wide(p.weight_type) ? load_at<std::uint32_t>(weights_, sample)
+                                : load_at<std::uint16_t>(weights_, sample)};
   }
 
   __device__ static Sample convert(const Sampling& p, const Raw& raw) {
-    return {convert(raw.x, p.location_type),
-            convert(wide(p.location_type) ? raw.y : raw.x >> 16, p.location_type),
-            convert(raw.weight, p.weight_type)};
+    const float2 location = raw.location.convert(wide(p.location_type));
+    return {location.x, location.y, convert_bits<T>(raw.weight, wide(p.weight_type))};
   }
 
  private:
-  template <class Word>
-  struct alignas(kAligned ? 2 * sizeof(Word) : sizeof(Word)) Pair {
-    Word x, y;
-  };
-
-  template <class Item>
-  __device__ static Item at(const std::byte* items, unsigned index) {
-    return *reinterpret_cast<const Item*>(advance(items, index, sizeof(Item)));
-  }
-
   __device__ static bool wide(DType dtype) { return sizeof(T) == 4 || (kMixed && dtype == DType::kFloat32); }
-  __device__ static float convert(std::uint32_t bits, DType dtype) {
-    if constexpr (sizeof(T) == 2) {
-      if (!wide(dtype)) return to_float(T{static_cast<std::uint16_t>(bits)});
-    }
-    return float_from_bits(bits);
-  }
 
   const std::byte* locations_;
   const std::byte* weights_;

@@ -23,38 +23,43 @@ __device__ unsigned spread_bits(unsigned bits) {
   return (bits | bits << 1) & 0x55555555U;
 }
 
-/// Sorts each run of queries along a Z-curve, by the mean of their first few locations.
+/// Sorts each run of queries along a Z-curve, by their first reference point or the mean of their first few
+/// locations.
 template <class T>
 __global__ __launch_bounds__(cuda::kMaxThreads) void sort_queries(Sampling p, cuda::Divisor runs,
                                                                   std::int32_t* order) {
   cuda::await_previous_kernel();
-  const auto [sample, run] = runs.divide(blockIdx.x);
+  const auto [image, run] = runs.divide(blockIdx.x);
   const unsigned first = run * kRunLength;
   const unsigned count = min(p.queries - first, unsigned{kRunLength});
-  const std::int64_t first_query = std::int64_t{sample} * p.queries + first;
-  const std::int64_t pitch = std::int64_t{p.heads} * p.levels * p.points * 2;
+  const std::int64_t first_query = std::int64_t{image} * p.queries + first;
+  const std::int64_t pitch = std::int64_t{p.heads} * p.samples * 2;
   const T* locations = static_cast<const T*>(p.locations) + first_query * pitch;
   cuda::BlockSort sorted(cuda::shared_memory());
   sorted.load(cuda::indexed_ranks(count, [&](unsigned i) {
-    const auto points = *reinterpret_cast<const cuda::Vector<T>*>(locations + i * pitch);
-    constexpr int kPoints = cuda::kPerVector<T> / 2;
-    float sums[2] = {};
+    float place[2] = {};
+    if (p.fused) {
+      for (const int axis : {0, 1}) place[axis] = anchor_of(p.references, first_query + i, 0, axis).centre;
+    } else {
+      const auto points = *reinterpret_cast<const cuda::Vector<T>*>(locations + i * pitch);
+      constexpr int kPoints = cuda::kPerVector<T> / 2;
 #pragma unroll
-    for (int j = 0; j < 2 * kPoints; ++j) sums[j % 2] += to_float(points.items[j]);
-    const auto cell = [](float sum) {
-      return spread_bits(static_cast<unsigned>(__saturatef(sum / kPoints) * 1023));
+      for (int j = 0; j < 2 * kPoints; ++j) place[j % 2] += to_float(points.items[j]) / kPoints;
+    }
+    const auto cell = [](float along) {
+      return spread_bits(static_cast<unsigned>(__saturatef(along) * 1023));
     };
-    return make_rank(cell(sums[0]) | cell(sums[1]) << 1, first + i);
+    return make_rank(cell(place[0]) | cell(place[1]) << 1, first + i);
   }));
   sorted.sort(count, count);
   for (unsigned i = threadIdx.x; i < count; i += blockDim.x)
-    order[first_query + i] = sample * p.queries + position_of(sorted[i]);
+    order[first_query + i] = image * p.queries + position_of(sorted[i]);
 }
 
 /// For an encoder, whose queries are the pixels: walks each level in strips, column by column.
 __global__ void tile_queries(Sampling p, cuda::Divisor queries, std::int32_t* order) {
   cuda::await_previous_kernel();
-  const auto [sample, place] = queries.divide(cuda::grid_thread());
+  const auto [image, place] = queries.divide(cuda::grid_thread());
   const Level own = cuda::lane_index() < p.levels ? level_of(p, cuda::lane_index()) : Level{};
   unsigned query = place;
   int end = 0;
@@ -70,29 +75,29 @@ __global__ void tile_queries(Sampling p, cuda::Divisor queries, std::int32_t* or
     const unsigned in_strip = offset - top * level.width;
     query = level.start + (top + in_strip % rows) * level.width + in_strip / rows;
   }
-  if (sample < p.batch) order[cuda::grid_thread()] = sample * p.queries + query;
+  if (image < p.batch) order[cuda::grid_thread()] = image * p.queries + query;
 }
 
-std::int64_t order_size(const Problem& p) {
+std::int64_t order_size(const Sampling& p) {
   const std::int64_t values = std::int64_t{p.pixels} * p.heads * p.channels;
   return values < 1024 ? 0 : p.batch * std::min<std::int64_t>(p.queries, values / 4);
 }
 
 }  // namespace
 
-std::size_t order_workspace_size(const Problem& p) {
+std::size_t order_workspace_size(const Sampling& p) {
   Workspace counter;
   counter.take<std::int32_t>(order_size(p));
   return counter.size();
 }
 
-const std::int32_t* order_queries(const Problem& p, bool forced, const cuda::Launcher& launch,
+const std::int32_t* order_queries(const Sampling& p, bool forced, const cuda::Launcher& launch,
                                   Workspace workspace) {
   // Below this many gathered bytes, or with so few queries that they hardly overlap, an order gains less than
   // it costs.
   constexpr double kMinGatheredBytes = 1 << 30;
   constexpr int kMinQueries = 2048;
-  const std::int64_t query_samples = std::int64_t{p.heads} * p.levels * p.points;
+  const std::int64_t query_samples = std::int64_t{p.heads} * p.samples;
   const double gathered = static_cast<double>(p.batch * p.queries * query_samples) * kCorners * p.channels *
                           size_of(p.value_type);
   const bool pays = gathered >= kMinGatheredBytes && p.queries >= kMinQueries;
@@ -104,8 +109,8 @@ const std::int32_t* order_queries(const Problem& p, bool forced, const cuda::Lau
            order);
     return order;
   }
-  if (!cuda::is_aligned(p.locations) ||
-      query_samples * 2 * size_of(p.location_type) % cuda::kVectorBytes != 0)
+  if (!p.fused && (!cuda::is_aligned(p.locations) ||
+                   query_samples * 2 * size_of(p.location_type) % cuda::kVectorBytes != 0))
     return nullptr;
   const int threads = cuda::BlockSort::max_threads(launch.max_shared_bytes());
   const int runs = ceil_div(p.queries, kRunLength);

@@ -41,4 +41,65 @@ PERCEPTOPS_SHARED Level level_of(const Sampling& p, std::int64_t index) {
           static_cast<std::int32_t>(level.start)};
 }
 
+PERCEPTOPS_SHARED std::int64_t row_count(const Sampling& p) { return p.batch * p.queries * p.heads; }
+
+PERCEPTOPS_SHARED std::int64_t value_count(const Sampling& p) {
+  return p.batch * p.pixels * p.heads * p.channels;
+}
+
+/// Where a level's samples start in a row. Level L gives the row's end.
+PERCEPTOPS_SHARED std::int32_t first_sample_of(const Sampling& p, std::int32_t level) {
+  return p.uneven ? p.first_samples[level] : level * p.points;
+}
+
+PERCEPTOPS_SHARED std::int32_t points_of(const Sampling& p, std::int32_t level) {
+  return first_sample_of(p, level + 1) - first_sample_of(p, level);
+}
+
+/// For a sample below T.
+PERCEPTOPS_SHARED std::int32_t level_of_sample(const Sampling& p, std::int32_t sample) {
+  if (!p.uneven) return sample / p.points;
+  std::int32_t level = 0;
+  while (p.first_samples[level + 1] <= sample) ++level;
+  return level;
+}
+
+/// A reference point along one axis. One that is no box has no size.
+struct Anchor {
+  float centre, size;
+};
+
+/// `query` is one of all N*Q. Axis 0 is x.
+PERCEPTOPS_SHARED Anchor anchor_of(const References& r, std::int64_t query, std::int32_t level, int axis) {
+  const std::int64_t at = (query * r.levels + (r.levels > 1 ? level : 0)) * (r.boxes ? 4 : 2) + axis;
+  return {load_float(r.points, r.type, at), r.boxes ? load_float(r.points, r.type, at + 2) : 0};
+}
+
+/// A location along a side of `extent` pixels, in a level with so many points.
+PERCEPTOPS_SHARED float locate(const References& r, Anchor anchor, float offset, float extent, float points) {
+  return anchor.centre + (r.boxes ? offset / points * anchor.size * r.offset_scale : offset / extent);
+}
+
+struct Sample {
+  float x, y, weight;
+};
+
+/// As the tensors state it: for the fused operator, offsets and a logit.
+PERCEPTOPS_SHARED Sample load_sample(const Sampling& p, std::int64_t index) {
+  return {load_float(p.locations, p.location_type, 2 * index),
+          load_float(p.locations, p.location_type, 2 * index + 1),
+          load_float(p.weights, p.weight_type, index)};
+}
+
+/// Turns a sample's offsets into its location.
+PERCEPTOPS_SHARED void locate_sample(const Sampling& p, std::int64_t query, std::int32_t level_index,
+                                     const Level& level, Sample& sample) {
+  const References& r = p.references;
+  const auto points = static_cast<float>(points_of(p, level_index));
+  sample.x =
+      locate(r, anchor_of(r, query, level_index, 0), sample.x, static_cast<float>(level.width), points);
+  sample.y =
+      locate(r, anchor_of(r, query, level_index, 1), sample.y, static_cast<float>(level.height), points);
+}
+
 }  // namespace perceptops::attention

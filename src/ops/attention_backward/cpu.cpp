@@ -1,6 +1,7 @@
 #include "core/workspace.h"
 #include "cpu/team.h"
 #include "ops/attention_backward/cpu_kernels.h"
+#include "ops/attention_backward/fused.h"
 
 // A thread takes one head of one image and goes through its queries in order, so no two threads add to the
 // same pixel and every sum has a fixed order.
@@ -29,8 +30,28 @@ void run(const Problem& p, const Call& call) {
   });
 }
 
+void run_fused(const Problem& p, const Call& call) {
+  constexpr std::int64_t kNanosecondsPerSample = 10;
+  Workspace workspace(call.context);
+  const Unfused unfused(p, workspace);
+  const auto for_each = [&](std::int64_t count, auto step) {
+    const cpu::Team team(call.context, row_count(p) * p.samples * kNanosecondsPerSample);
+    team.parallel_ranges(count, [&](std::int64_t begin, std::int64_t end, int /*member*/) {
+      for (std::int64_t i = begin; i < end; ++i) step(p, unfused, static_cast<std::int32_t>(i), RowLanes{});
+    });
+  };
+  for_each(row_count(p), WriteSamples{});
+  run(unfused.problem(p), with_rest(call, workspace));
+  for_each(row_count(p), DifferentiateRow{});
+  for_each(anchor_count(p), DifferentiateAnchor{});
+}
+
 }  // namespace
 
 const Backend<Problem> kCpuBackend{.kernels = {}, .workspace_size = size_of_scratch<Scratch>, .run = run};
+const Backend<Problem> kFusedCpuBackend{
+    .kernels = {},
+    .workspace_size = fused_workspace_size<size_of_scratch<Scratch, Problem>>,
+    .run = run_fused};
 
 }  // namespace perceptops::attention_backward

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "ops/attention/cpu_corners.h"
+#include "ops/attention/cpu_samples.h"
 #include "ops/attention_backward/cpu_kernels.h"
 
 // At each corner, one loop over the channels adds the output's gradient to the pixel's sums and takes its dot
@@ -106,6 +106,7 @@ void differentiate_typed(const Problem& p, const attention::SampleLevels& levels
                        .sums = sums,
                        .gradient = gradient.data()};
   std::fill_n(sums, plane_floats(p), 0.0F);
+  attention::GivenSamples<true> samples(p, levels);
 
   for (std::int64_t query = 0; query < p.queries; ++query) {
     const std::int64_t row = (image * p.queries + query) * p.heads + head;
@@ -113,8 +114,9 @@ void differentiate_typed(const Problem& p, const attention::SampleLevels& levels
       cpu::store(&gradient[at], cpu::load_floats(static_cast<const T*>(p.grad_output), row * channels + at,
                                                  (row + 1) * channels));
     }
+    samples.move_to(row);
     for (std::int64_t first = 0; first < levels.samples; first += kLanes) {
-      visit_samples(p, plane, attention::corners_of(p, levels, row, first), row * levels.samples + first,
+      visit_samples(p, plane, samples.corners(first), row * levels.samples + first,
                     std::min<std::int64_t>(kLanes, levels.samples - first));
     }
   }

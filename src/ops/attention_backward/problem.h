@@ -14,9 +14,12 @@ struct Problem : attention::Sampling {
   void* grad_value;
   void* grad_locations;
   void* grad_weights;
+  void* grad_references = nullptr;
 };
 
 extern const Backend<Problem> kCpuBackend;
 extern const Backend<Problem> kCudaBackend;
+extern const Backend<Problem> kFusedCpuBackend;
+extern const Backend<Problem> kFusedCudaBackend;
 
 }  // namespace perceptops::attention_backward

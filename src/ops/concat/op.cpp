@@ -49,7 +49,7 @@ struct Description {
   }
 };
 
-const Operator& row() { return operator_of<Description>(); }
+std::vector<const Operator*> rows() { return rows_of<Description>(); }
 
 }  // namespace concat
 

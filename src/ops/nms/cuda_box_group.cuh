@@ -3,42 +3,16 @@
 #include "core/ordered_key.h"
 #include "cuda/collectives.cuh"
 #include "cuda/gate.cuh"
-#include "ops/nms/rules.h"
+#include "ops/nms/geometry.h"
 
+// Boxes in shared memory, and an index that spares most pairs their comparison.
 namespace perceptops::nms {
 
-/// A box as suppression sees it.
-struct Rival {
-  Box box;    ///< From comparable().
-  int label;  ///< 0 for all where classes do not matter.
-
-  /// Only a pair that is near the threshold, or of extreme size, needs overlaps() and its division.
-  [[nodiscard]] __device__ bool clashes(const Rival& other, float iou_threshold) const {
-    const float width = fminf(box.x2, other.box.x2) - fmaxf(box.x1, other.box.x1);
-    const float height = fminf(box.y2, other.box.y2) - fmaxf(box.y1, other.box.y1);
-    const float shared = width * height;
-    const float covered = area_of(box) + area_of(other.box) - shared;
-    const float lead = shared - iou_threshold * covered;
-    const bool touches = (label == other.label) & (width > 0) & (shared > 0);
-    const bool clear = (fabsf(lead) > 1e-5F * shared) & (shared > 1e-30F) & (covered < 1e30F);
-    if (touches & !clear) return overlaps(box, other.box, iou_threshold);
-    return touches & (lead > 0);
-  }
-};
-
-/// To reach an IoU of t with a box, another must cover t of its width and of its height, and so reach that
-/// far in from each edge. Gives the box with its edges moved in, a little less for rounding's sake; they may
-/// cross.
-__device__ inline Box core_of(const Box& box, float iou_threshold) {
-  const float area = area_of(box);
-  const bool rounds_well = area > 1e-30F && area < 1e30F && iou_threshold > 1e-3F && iou_threshold <= 1;
-  if (!rounds_well) return box;
-  const float across = 0.99F * iou_threshold * (box.x2 - box.x1);
-  const float down = 0.99F * iou_threshold * (box.y2 - box.y1);
-  return {box.x1 + across, box.y1 + down, box.x2 - across, box.y2 - down};
+__device__ inline unsigned first_lanes(unsigned count) {
+  return count >= cuda::kWarp ? cuda::kAllLanes : (1U << count) - 1;
 }
 
-/// A Rival's edges and class, each as one of 32 bins.
+/// A box's edges and class, each as one of 32 bins.
 struct Bins {
   unsigned x1, y1, x2, y2, label;
 };
@@ -59,52 +33,64 @@ class BinGrid {
     y_scale_ = __fdividef(cuda::kWarp, cuda::value_of_key<float>(keys.w) - y_);
   }
 
-  [[nodiscard]] __device__ Bins bins(const Rival& rival) const {
+  [[nodiscard]] __device__ Bins bins(const Box& box, std::int64_t label) const {
     // The conversion takes NaN and negative numbers to 0.
     const auto bin = [](float offset) { return min(__float2uint_rz(offset), cuda::kWarp - 1U); };
-    const Box& box = rival.box;
     return {bin((box.x1 - x_) * x_scale_), bin((box.y1 - y_) * y_scale_), bin((box.x2 - x_) * x_scale_),
-            bin((box.y2 - y_) * y_scale_), static_cast<unsigned>(rival.label) % cuda::kWarp};
+            bin((box.y2 - y_) * y_scale_), static_cast<unsigned>(label) % cuda::kWarp};
   }
 
  private:
   float x_ = 0, y_ = 0, x_scale_ = 0, y_scale_ = 0;
 };
 
-/// 32 boxes in shared memory, indexed so that five lookups find the few that another box may touch.
+/// 32 boxes, indexed so that five lookups find the few that another box may touch.
+template <class Geometry>
 class BoxGroup {
  public:
-  __device__ void set(int member, const Rival& rival) {
-    boxes_[member] = rival.box;
+  __device__ void set(int member, const Rival<Geometry>& rival) {
+    shapes_[member] = rival.shape;
     labels_[member] = rival.label;
   }
-  [[nodiscard]] __device__ Rival get(int member) const { return {boxes_[member], labels_[member]}; }
-
-  /// A whole warp calls this, each lane with the bins of the member of its number.
-  __device__ void index(const Bins& bins) {
-    constexpr unsigned kLast = cuda::kWarp - 1;
-    const unsigned bin = cuda::lane_index();
-    left_by_[bin] = lanes_at_most(bins.x1, bin);
-    top_by_[bin] = lanes_at_most(bins.y1, bin);
-    right_from_[bin] = lanes_at_most(kLast - bins.x2, kLast - bin);
-    bottom_from_[bin] = lanes_at_most(kLast - bins.y2, kLast - bin);
-    const unsigned up_to = lanes_at_most(bins.label, bin);
-    const unsigned below = __shfl_up_sync(cuda::kAllLanes, up_to, 1);
-    labelled_[bin] = bin == 0 ? up_to : up_to & ~below;
+  [[nodiscard]] __device__ Rival<Geometry> get(int member) const {
+    return {shapes_[member], labels_[member]};
   }
 
-  /// Whether one of `members`, a mask, removes the rival. The bins are those of its core.
-  [[nodiscard]] __device__ bool removes(const Rival& rival, const Bins& bins, unsigned members,
-                                        float iou_threshold) const {
-    members &= left_by_[bins.x2] & right_from_[bins.x1] & top_by_[bins.y2] & bottom_from_[bins.y1] &
-               labelled_[bins.label];
-    while (members != 0) {
-      if (get(cuda::take_highest_bit(members)).clashes(rival, iou_threshold)) return true;
+  static constexpr unsigned kTables = 5;
+
+  /// A whole warp calls this, each lane with the bins of the member of its number, if there is one.
+  __device__ void index(const Bins& bins, bool present) {
+#pragma unroll
+    for (unsigned table = 0; table < kTables; ++table) index(table, bins, present);
+  }
+
+  /// The same for one table, so that several warps can share the job.
+  __device__ void index(unsigned table, const Bins& bins, bool present) {
+    constexpr unsigned kLast = cuda::kWarp - 1;
+    const unsigned bin = cuda::lane_index();
+    if (table == kLabelled) {
+      const unsigned up_to = lanes_at_most(bins.label, bin) & __ballot_sync(cuda::kAllLanes, present);
+      const unsigned below = __shfl_up_sync(cuda::kAllLanes, up_to, 1);
+      tables_[table][bin] = bin == 0 ? up_to : up_to & ~below;
+      return;
     }
-    return false;
+    const unsigned flip = table >= kRightFrom ? kLast : 0;
+    const unsigned edge = table == kLeftBy      ? bins.x1
+                          : table == kTopBy     ? bins.y1
+                          : table == kRightFrom ? bins.x2
+                                                : bins.y2;
+    tables_[table][bin] = lanes_at_most(edge ^ flip, bin ^ flip);
+  }
+
+  /// A mask of the members that may touch a core with these bins.
+  [[nodiscard]] __device__ unsigned near(const Bins& core) const {
+    return tables_[kLeftBy][core.x2] & tables_[kRightFrom][core.x1] & tables_[kTopBy][core.y2] &
+           tables_[kBottomFrom][core.y1] & tables_[kLabelled][core.label];
   }
 
  private:
+  enum Table : unsigned { kLeftBy, kTopBy, kRightFrom, kBottomFrom, kLabelled };
+
   /// The lanes whose `value` is at most the caller's `limit`: all 32 compared at once, a bit at a time.
   __device__ static unsigned lanes_at_most(unsigned value, unsigned limit) {
     unsigned lanes = cuda::kAllLanes;
@@ -116,15 +102,54 @@ class BoxGroup {
     return lanes;
   }
 
-  Box boxes_[cuda::kWarp];
-  int labels_[cuda::kWarp];
+  alignas(16) typename Geometry::Shape shapes_[cuda::kWarp];
+  std::int64_t labels_[cuda::kWarp];
 
   // For each bin, a mask of the members whose edge lies in it or on the named side of it.
-  unsigned left_by_[cuda::kWarp];
-  unsigned top_by_[cuda::kWarp];
-  unsigned right_from_[cuda::kWarp];
-  unsigned bottom_from_[cuda::kWarp];
-  unsigned labelled_[cuda::kWarp];
+  unsigned tables_[kTables][cuda::kWarp];
+};
+
+/// Walks, in order, over those of the first `end` members of up to 32 groups that are near a core. The groups
+/// are screened first, so that the lanes of a warp then compare boxes in step, each in its own group.
+template <class Geometry>
+class NearMembers {
+ public:
+  __device__ NearMembers(const BoxGroup<Geometry>* groups, const Bins& core, unsigned end)
+      : groups_(groups), core_(core), end_(end) {
+#pragma unroll 4
+    for (unsigned group = 0; group * cuda::kWarp < end; ++group) {
+      groups_left_ |= (groups[group].near(core) != 0 ? 1U : 0) << group;
+    }
+  }
+
+  [[nodiscard]] __device__ bool done() const { return (groups_left_ | members_) == 0; }
+
+  /// Moves to the next one, if there is any.
+  __device__ bool advance() {
+    if (members_ == 0 && groups_left_ != 0) {
+      const unsigned group = __ffs(groups_left_) - 1;
+      groups_left_ &= groups_left_ - 1;
+      number_ = group * cuda::kWarp;
+      members_ = groups_[group].near(core_) & first_lanes(end_ - number_);
+    }
+    if (members_ == 0) return false;
+    number_ = number_ / cuda::kWarp * cuda::kWarp + __ffs(members_) - 1;
+    members_ &= members_ - 1;
+    return true;
+  }
+
+  [[nodiscard]] __device__ unsigned number() const { return number_; }
+  [[nodiscard]] __device__ Rival<Geometry> get() const {
+    return groups_[number_ / cuda::kWarp].get(number_ % cuda::kWarp);
+  }
+
+ private:
+  const BoxGroup<Geometry>* groups_;
+  const Bins& core_;
+  unsigned end_;
+  unsigned groups_left_ = 0;
+  unsigned members_ = 0;
+  unsigned number_ = 0;
 };
 
 }  // namespace perceptops::nms

@@ -39,12 +39,12 @@ __global__ void clear_owners(unsigned* owners, std::int64_t count) {
 
 /// This kernel and the next start only once clear_owners has seen all work before the call end. So before
 /// they wait they may read the inputs, with loads that bypass L1, and write the output.
-__global__ void claim_cells(Problem p, unsigned* owners, cuda::Divisor blocks_per_sample) {
+__global__ void claim_cells(Problem p, unsigned* owners, cuda::Divisor blocks_per_list) {
   cuda::admit_next_kernel();
-  const auto [sample, part] = blocks_per_sample.divide(blockIdx.x);
+  const auto [list, part] = blocks_per_list.divide(blockIdx.x);
   const unsigned pillar = part * kThreads + threadIdx.x;
-  const int cell = pillar < p.pillars ? cell_of(p, sample, pillar) : -1;
-  const int count = cuda::load_once([&] { return load_fresh(p.count + sample); });
+  const auto [sample, cell] = pillar < p.pillars ? place_of(p, list, pillar) : Place{0, -1};
+  const int count = cuda::load_once([&] { return pillars_in(p, list); });
   cuda::await_previous_kernel();
   if (cell >= 0 && static_cast<int>(pillar) < count)
     atomicMax(owners + sample * cell_count(p) + cell, pillar + 1);
@@ -99,7 +99,7 @@ __global__ __launch_bounds__(kThreads) void write_map(Problem p, const unsigned*
 #pragma unroll
   for (const unsigned row : rows.items) occupied |= row;
 
-  const T* features = static_cast<const T*>(p.features) + sample * p.pillars * p.channels;
+  const T* features = features_of<T>(p, sample);
 #pragma unroll 1
   for (unsigned channel = first; channel < p.channels; channel += step) {
     if (channel < shares.early_channels && occupied == 0) continue;
@@ -140,7 +140,7 @@ __global__ __launch_bounds__(kThreads) void write_skewed_map(Problem p, const un
 #pragma unroll
   for (int i = 0; i < kWidth; ++i) rows[i] = on_map(i) ? (owners + sample * cell_count(p))[cell + i] : 0;
 
-  const T* features = static_cast<const T*>(p.features) + sample * p.pillars * p.channels;
+  const T* features = features_of<T>(p, sample);
 #pragma unroll 1
   for (unsigned channel = first_channel; channel < p.channels;
        channel += step, output += step * cell_count(p)) {
@@ -208,7 +208,7 @@ void run(const Problem& p, const Call& call) {
       std::min<std::int64_t>(ceil_div(cells, 16 * kThreads), 2 * launch.multiprocessors());
   launch(clear_owners, {clear_blocks, kThreads}, owners, cells);
   const std::int64_t claim_blocks = ceil_div(p.pillars, kThreads);
-  launch(claim_cells, {p.batch * claim_blocks, kThreads}, p, owners, cuda::Divisor(claim_blocks));
+  launch(claim_cells, {list_count(p) * claim_blocks, kThreads}, p, owners, cuda::Divisor(claim_blocks));
   const auto write = size_of(p.dtype) == 2 ? write_output<std::uint16_t> : write_output<std::uint32_t>;
   write(p, owners, call.choice.kernel == kScalar, launch);
 }

@@ -7,9 +7,11 @@
 
 namespace perceptops::pillar_scatter {
 
+/// Pillars come in lists: one for each sample, or if they are packed, one for all.
 struct Problem {
   std::int64_t batch;
-  std::int32_t pillars;  ///< V.
+  bool packed;
+  std::int32_t pillars;  ///< In a list.
   std::int32_t channels;
   std::int32_t height;  ///< Times width, it fits an int32.
   std::int32_t width;
@@ -17,7 +19,7 @@ struct Problem {
 
   const void* features;
   const std::int32_t* coords;
-  const std::int32_t* count;
+  const std::int32_t* count;  ///< Null if they are packed.
   void* output;
 };
 

@@ -1,11 +1,11 @@
-// Top-k by one block a row, for any k that fits its shared memory: see BlockSelect. Where there are too few
+// Top-k by one block a row, for any k that fits its shared memory: see RowSelect. Where there are too few
 // rows to fill the GPU, blocks first take the k best of a slice each, and a second launch joins those.
 
 #include <algorithm>
 #include <bit>
 
-#include "cuda/block_select.cuh"
 #include "ops/topk/cuda_kernels.cuh"
+#include "ops/topk/cuda_row_select.cuh"
 #include "ops/topk/cuda_rows.cuh"
 
 namespace perceptops::topk::block {
@@ -13,6 +13,7 @@ namespace {
 
 using cuda::BlockSelect;
 
+constexpr int kHalfBlock = cuda::kMaxThreads / 2;
 constexpr int kMaxSlices = 512;              // of all rows together
 constexpr int kShortSlice = 4096;            // shorter ones only make more finalists
 constexpr int kMinSlices = 3;                // two do not repay the second launch
@@ -24,28 +25,45 @@ constexpr int kPlacingThreads = 512;
 constexpr int kPlacingWarps = kPlacingThreads / cuda::kWarp;
 constexpr int kMaxPlaced = 2048;  // of one row; every block reads them all
 
-/// With one slice a row, the winners are the result.
+/// Brings a row's start into L2: 128 KB for a whole block, and so 17 MB for all that an H100 holds at once.
+template <class T>
+__device__ void prefetch([[maybe_unused]] const cuda::ValueRanks<T>& row) {
+#if __CUDA_ARCH__ >= 900
+  if (threadIdx.x + 1 != blockDim.x) return;
+  const unsigned head = cuda::unaligned_head(row.data);
+  const unsigned bytes = min((row.count - head) / cuda::kPerVector<T>, 8 * blockDim.x) * cuda::kVectorBytes;
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" : : "l"(row.data + head), "r"(bytes));
+#endif
+}
+
+/// With one slice a row, the winners are the result. `rows_ahead` blocks run at once; with 0 none is
+/// prefetched.
 template <class T>
 __global__ __launch_bounds__(cuda::kMaxThreads) void select_in_slices(Rows rows, cuda::Divisor slices,
-                                                                      unsigned slice_length,
-                                                                      cuda::SamplePlan plan,
-                                                                      Rank* finalists) {
+                                                                      unsigned slice_length, RowPlan plan,
+                                                                      unsigned rows_ahead, Rank* finalists) {
   const auto [row, slice] = slices.divide(blockIdx.x);
   const unsigned k = rows.p.k;
   const unsigned first = slice * slice_length;
-  BlockSelect best(cuda::shared_memory());
+  RowSelect best(cuda::shared_memory());
   const auto values =
       rows.slice<T>(row, first, slice + 1 == slices.value() ? rows.p.length - first : slice_length);
   cuda::await_previous_kernel();
-  best.select(values, k, plan);
-#pragma unroll 1
-  for (unsigned i = threadIdx.x; i < k; i += blockDim.x) {
-    if (slices.value() == 1) {
-      rows.write<T>(row, i, best[i]);
-    } else {
-      finalists[std::int64_t{blockIdx.x} * k + i] = best[i];
-    }
+  unsigned count = values.size();
+  if (count <= BlockSelect::capacity()) {
+    best.load(values);
+  } else {
+    count = best.gather(values, k, plan);
+    // Memory would idle during the sort.
+    if (rows_ahead != 0 && row + rows_ahead < rows.count()) prefetch(rows.whole<T>(row + rows_ahead));
   }
+  best.sort(count, k, [&](unsigned place, Rank rank) {
+    if (slices.value() == 1) {
+      rows.write<T>(row, place, rank);
+    } else {
+      finalists[std::int64_t{blockIdx.x} * k + place] = rank;
+    }
+  });
 }
 
 __global__ __launch_bounds__(cuda::kMaxThreads) void select_finalists(Rows rows, unsigned count,
@@ -100,10 +118,14 @@ std::int64_t min_threads(std::int64_t length, std::int64_t k) {
 }
 
 /// Small blocks cost least a row, so a block grows only to fill the GPU or to shorten a long row.
-cuda::Grid grid_for(std::int64_t blocks, int length, int k, const cuda::Launcher& launch) {
+cuda::Grid grid_for(std::int64_t blocks, int length, int k, bool is_whole_row, const cuda::Launcher& launch) {
   auto threads = static_cast<int>(min_threads(length, k));
   const std::int64_t resident = std::int64_t{launch.multiprocessors()} * cuda::kMaxThreads;
-  while (threads < BlockSelect::max_threads(launch.max_shared_bytes()) && threads * 2 < length &&
+  // On an H100, half a block that samples such a row is faster than a whole one, whether that samples or not.
+  const bool is_medium = length > kHalfBlock * BlockSelect::kRanksPerThread && length <= kMaxUnslicedLength;
+  const int most =
+      is_medium && is_whole_row ? kHalfBlock : BlockSelect::max_threads(launch.max_shared_bytes());
+  while (threads < most && threads * 2 < length &&
          (blocks * threads * 2 <= resident || length / threads > 256)) {
     threads *= 2;
   }
@@ -141,10 +163,12 @@ void run(const Problem& p, int slices, const cuda::Launcher& launch, Workspace w
   Rank* finalists = slices > 1 ? workspace.take<Rank>(rows.count() * slices * p.k) : nullptr;
   const int slice_length = p.length / slices;
   const int longest = p.length - (slices - 1) * slice_length;
-  cuda::Grid grid = grid_for(rows.count() * slices, longest, p.k, launch);
+  cuda::Grid grid = grid_for(rows.count() * slices, longest, p.k, slices == 1, launch);
+  const bool streams = launch.hopper() && slices == 1 && p.inner == 1 && grid.threads >= kHalfBlock;
+  const int rows_ahead = streams ? launch.multiprocessors() * (cuda::kMaxThreads / grid.threads) : 0;
   with_value_type(p.dtype, [&]<class T>(T) {
     launch(select_in_slices<T>, grid, rows, cuda::Divisor(slices), slice_length,
-           BlockSelect::plan_for_best(p.k, slice_length, grid.threads), finalists);
+           RowPlan(p, slice_length, grid.threads, grid.threads / 2), rows_ahead, finalists);
   });
   if (slices == 1) return;
   const int count = slices * p.k;
@@ -153,7 +177,7 @@ void run(const Problem& p, int slices, const cuda::Launcher& launch, Workspace w
     return launch(place_finalists, {rows.count() * placing_blocks, kPlacingThreads, count * sizeof(Rank)},
                   rows, count, cuda::Divisor(placing_blocks), finalists);
   }
-  grid = grid_for(rows.count(), count, p.k, launch);
+  grid = grid_for(rows.count(), count, p.k, false, launch);
   launch(select_finalists, grid, rows, count, BlockSelect::plan_for_best(p.k, count, grid.threads),
          finalists);
 }

@@ -57,7 +57,7 @@ struct Description {
   }
 };
 
-const Operator& row() { return operator_of<Description>(); }
+std::vector<const Operator*> rows() { return rows_of<Description>(); }
 
 }  // namespace topk
 

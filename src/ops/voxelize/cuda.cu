@@ -24,14 +24,7 @@ void run(const Problem& p, const Call& call) {
           .staged = staged,
           .background_zeros = staged && launch.hopper(),
           .late_rows = static_cast<unsigned>(std::int64_t{p.max_voxels} * kLatePercent / 100)};
-
-  // A grid that fits the table needs no hashing, and only its own cells cleared.
-  const std::int64_t cells = std::int64_t{p.x.cells} * p.y.cells * p.z.cells;
-  if (cells <= job.scratch.table_size && call.choice.kernel != kHashed) {
-    job.hashed = false;
-    job.scratch.table_size = static_cast<unsigned>(cells);
-  }
-
+  if (call.choice.kernel != kHashed) job.avoid_hashing();
   group_points(job, launch);
   write_rows(job, call.choice.kernel == kSelecting, launch);
 }

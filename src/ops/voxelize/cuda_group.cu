@@ -83,7 +83,7 @@ __global__ __launch_bounds__(kThreads) void clear_tables(const __grid_constant__
   const std::int64_t threads = cuda::grid_threads();
   cuda::fill_zero(job.scratch.table, p.batch * job.scratch.table_size, thread, threads);
   cuda::fill_zero(job.scratch.tallies, p.batch, thread, threads);
-  cuda::fill_zero(p.coords, p.batch * p.max_voxels * 4, thread, threads);
+  if (p.coords != nullptr) cuda::fill_zero(p.coords, p.batch * p.max_voxels * 4, thread, threads);
   if (p.points_per_voxel != nullptr)
     cuda::fill_zero(p.points_per_voxel, p.batch * p.max_voxels, thread, threads);
 }

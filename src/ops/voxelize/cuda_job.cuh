@@ -97,6 +97,14 @@ struct Job {
   bool background_zeros;  ///< See ZeroWriter.
   unsigned late_rows;     ///< The last kernel writes so many first rows whole. The others are zeroed earlier.
 
+  /// A grid that fits the table needs no hashing, and only its own cells cleared.
+  void avoid_hashing() {
+    const std::int64_t cells = std::int64_t{p.x.cells} * p.y.cells * p.z.cells;
+    if (cells > scratch.table_size) return;
+    hashed = false;
+    scratch.table_size = static_cast<unsigned>(cells);
+  }
+
   [[nodiscard]] __host__ __device__ unsigned row_values() const { return p.max_points * p.feature_count; }
   [[nodiscard]] __device__ const float* points_of(unsigned cloud) const {
     return p.points + std::int64_t{cloud} * p.capacity * p.channels;

@@ -1,7 +1,5 @@
-#include <cmath>
-
 #include "core/description.h"
-#include "ops/voxelize/problem.h"
+#include "ops/voxelize/op_parts.h"
 #include "perceptops/voxelize.h"
 
 namespace perceptops {
@@ -17,11 +15,7 @@ struct Description {
   static constexpr auto* kCpu = &kCpuBackend;
   static constexpr auto* kCuda = &kCudaBackend;
 
-  static constexpr std::int64_t kMaxCellsPerAxis = 1 << 20;
   static constexpr std::int64_t kMaxVoxels = 1 << 26;
-  static constexpr std::int64_t kMaxPointsPerVoxel = 1 << 16;
-  static constexpr std::int64_t kMaxPoints = 1 << 29;
-  static constexpr std::int64_t kMaxChannels = 1 << 12;
   static constexpr std::int64_t kDerivedFeatures = 6;
 
   static Signature signature() {
@@ -44,26 +38,10 @@ struct Description {
                             {"voxel_size", "voxel_size"}}}};
   }
 
-  static float cells_along(const Op& op, std::size_t axis) {
-    return std::nearbyint((op.point_cloud_range[axis + 3] - op.point_cloud_range[axis]) /
-                          op.voxel_size[axis]);
-  }
+  static Grid grid_of(const Op& op) { return {op.point_cloud_range, op.voxel_size, GridOf::kPlugin}; }
 
   static void check(const Op& op) {
-    expect_finite("point_cloud_range", op.point_cloud_range);
-    expect_finite("voxel_size", op.voxel_size);
-    for (std::size_t axis = 0; axis < 3; ++axis) {
-      if (op.point_cloud_range[axis] >= op.point_cloud_range[axis + 3]) {
-        reject("point_cloud_range", "three minima, then three larger maxima",
-               list_text(op.point_cloud_range));
-      }
-      if (op.voxel_size[axis] <= 0) reject("voxel_size", "positive sizes", list_text(op.voxel_size));
-      const float cells = cells_along(op, axis);
-      if (cells < 1 || cells > kMaxCellsPerAxis) {
-        reject("voxel_size", text("a grid of 1 to ", kMaxCellsPerAxis, " cells along each axis"),
-               text(cells, " along ", "xyz"[axis]));
-      }
-    }
+    grid_of(op).check();
     expect_between("max_voxels", op.max_voxels, 1, kMaxVoxels);
     expect_between("max_points_per_voxel", op.max_points_per_voxel, 1, kMaxPointsPerVoxel);
     expect_between("num_features", op.num_features, 1, kMaxChannels + kDerivedFeatures);
@@ -88,16 +66,13 @@ struct Description {
   }
 
   static Problem problem(const Op& op, std::span<const Input> in, std::span<const Output> out) {
-    const auto along = [&](std::size_t axis) {
-      return Axis{op.point_cloud_range[axis], op.point_cloud_range[axis + 3], op.voxel_size[axis],
-                  static_cast<std::int32_t>(cells_along(op, axis))};
-    };
+    const Grid grid = grid_of(op);
     return {.batch = in[0].shape[0],
             .capacity = static_cast<std::int32_t>(in[0].shape[1]),
             .channels = static_cast<std::int32_t>(in[0].shape[2]),
-            .x = along(0),
-            .y = along(1),
-            .z = along(2),
+            .x = grid.along(0),
+            .y = grid.along(1),
+            .z = grid.along(2),
             .max_voxels = op.max_voxels,
             .max_points = op.max_points_per_voxel,
             .feature_count = op.num_features,
@@ -110,7 +85,7 @@ struct Description {
   }
 };
 
-const Operator& row() { return operator_of<Description>(); }
+std::vector<const Operator*> rows() { return rows_of<Description>(); }
 
 }  // namespace voxelize
 

@@ -13,8 +13,8 @@ PERCEPTOPS_SHARED std::int32_t points_in(const Problem& p, std::int64_t cloud) {
 /// The cell along one axis, or -1 for a coordinate that is outside or NaN.
 PERCEPTOPS_SHARED std::int32_t cell_along(const Axis& axis, float coordinate) {
   if (coordinate >= axis.low && coordinate < axis.high) {
-    const auto cell = static_cast<std::int32_t>((coordinate - axis.low) / axis.size);
-    if (cell < axis.cells) return cell;
+    const float cell = (coordinate - axis.low) / axis.size;
+    if (cell < static_cast<float>(axis.cells)) return static_cast<std::int32_t>(cell);
   }
   return -1;
 }

@@ -4,7 +4,7 @@
 
 #include "conformance/suite.h"
 
-// The cases of deformable attention, which serve its gradient too.
+// The cases of deformable attention. They serve its gradient too, and, rewritten, the fused operator.
 namespace perceptops::test {
 namespace {
 
@@ -148,6 +148,7 @@ Cases heavy_models(Random& random) {
        {.queries = 300, .heads = 8, .levels = {{40, 40}, {20, 20}, {10, 10}}},
        {.queries = 1001, .heads = 4, .points = 8, .levels = kPyramid},
        {.batch = 1, .queries = 3001, .heads = 2, .channels = 16, .spread = Spread::kOnePlace},
+       {.batch = 1, .queries = 9001, .heads = 1, .channels = 8, .spread = Spread::kOnePlace},
        {.batch = 1, .queries = 70001, .heads = 1, .channels = 8, .points = 1, .levels = {{300, 401}}},
        {.batch = 66000, .queries = 1, .heads = 1, .channels = 4, .points = 1, .levels = {{2, 2}}}});
 }
@@ -172,7 +173,8 @@ Case for_gradient(Random& random, Case made, bool deterministic) {
   Array gradient(value.dtype, {value.shape[0], made.inputs[3].shape[1], value.shape[2], value.shape[3]},
                  [&](Index) { return random.real(-1, 1); });
   made.inputs.push_back(std::move(gradient));
-  made.attributes = {{"deterministic", one(deterministic)}};
+  made.attributes.erase("merge_heads");
+  made.attributes["deterministic"] = one(deterministic);
   made.first_output_varies = !deterministic;
   return made;
 }
@@ -184,9 +186,87 @@ const std::vector<Group> kGroups{{"types", types},
                                  {"heavy_models", heavy_models},
                                  {"heavy_random", heavy_random}};
 
-/// Each case with and without the deterministic mode; the heavy ones take turns.
-std::vector<Group> gradient_groups() {
+enum class Logits : std::uint8_t { kUsual, kWide, kAllLow, kMasked };
+
+double logit(Random& random, Logits kind) {
+  if (kind == Logits::kWide) return random.real(-120, 120);
+  if (kind == Logits::kAllLow) return random.real(-303, -300);
+  return kind == Logits::kMasked && random.chance(0.6) ? -kInf : random.real(-3, 3);
+}
+
+struct Fusion {
+  bool boxes;
+  bool one_reference;
+  bool uneven;
+  bool discrete;
+  Logits logits;
+  DType reference_type;
+};
+
+/// Offsets take the place of the locations, and keep their junk.
+Case fused(Random& random, Case made, const Fusion& how) {
+  const Array locations = made.inputs[3];
+  const Shape& shape = locations.shape;
+  const Index levels = shape[3];
+  const Index samples = levels * shape[4];
+  made.attributes["discrete"] = one(how.discrete);
+  made.attributes["offset_scale"] = one(random.pick({0.5, 0.75}));
+  if (how.uneven && levels > 0 && levels <= 16) {
+    AttributeValue& points = made.attributes["points_per_level"] = AttributeValue(levels);
+    for (Index i = 0; i < samples; ++i) ++points[random.bits() % levels];
+  }
+  made.note += text(", logits of kind ", static_cast<int>(how.logits));
+  const DType logit_type = made.inputs[4].dtype;
+  made.inputs.resize(3);
+  made.inputs.emplace_back(how.reference_type,
+                           Shape{shape[0], shape[1], how.one_reference ? 1 : levels, how.boxes ? 4 : 2},
+                           [&](Index) { return random.real(0, 1); });
+  made.inputs.emplace_back(locations.dtype, Shape{shape[0], shape[1], shape[2], samples, 2}, [&](Index i) {
+    return std::abs(locations[i]) < 2 ? 6 * locations[i] - 3 : locations[i];
+  });
+  made.inputs.emplace_back(logit_type, Shape{shape[0], shape[1], shape[2], samples},
+                           [&](Index) { return logit(random, how.logits); });
+  return made;
+}
+
+Case fused(Random& random, const Case& plain) {
+  return fused(
+      random, plain,
+      {random.chance(0.5), random.chance(0.5), random.chance(0.4), random.chance(0.2),
+       random.pick({Logits::kUsual, Logits::kUsual, Logits::kWide, Logits::kAllLow, Logits::kMasked}),
+       random.chance(0.7) ? kF32 : plain.inputs[0].dtype});
+}
+
+/// Every form of the references, for each type of value.
+Cases fused_forms(Random& random) {
+  Cases cases;
+  for (const DType dtype : {kF32, kF16, kBf16}) {
+    for (int form = 0; form < 16; ++form) {
+      const auto has = [&](int bit) { return (form >> bit & 1) != 0; };
+      const Case plain = make(random, {.batch = 1, .points = 5, .types = {dtype, kI32, kI64, dtype, dtype}});
+      cases.push_back(fused(
+          random, plain, {has(0), has(1), has(2), has(3), static_cast<Logits>(random.integer(0, 3)), kF32}));
+    }
+  }
+  return cases;
+}
+
+std::vector<Group> fused_groups() {
   std::vector<Group> groups = kGroups;
+  for (Group& group : groups) {
+    group.cases = [plain = group](Random& random) {
+      Cases cases = plain.cases(random);
+      if (plain.name.starts_with("heavy")) cases.resize((cases.size() + 1) / 2);
+      for (Case& each : cases) each = fused(random, each);
+      return cases;
+    };
+  }
+  groups.push_back({"forms", fused_forms});
+  return groups;
+}
+
+/// Each case with and without the deterministic mode; the heavy ones take turns.
+std::vector<Group> gradient_groups(std::vector<Group> groups) {
   for (Group& group : groups) {
     group.cases = [forward = group](Random& random) {
       Cases cases;
@@ -211,15 +291,27 @@ Sketch sketch(const std::vector<int>& n, DType dtype) {
           bytes_of(value)};
 }
 
+template <bool kFused>
 std::vector<WorkspaceSweep> workspace_sweeps() {
-  return {{{2, 20000, 8, 32, 900, 4, 4}, {64, 200000, 32, 256, 100000, 8, 32}, sketch}};
+  return {{{2, 20000, 8, 32, 900, 4, 4},
+           {64, 200000, 32, 256, 100000, 8, 32},
+           [](const std::vector<int>& n, DType dtype) {
+             Sketch made = sketch(n, dtype);
+             if (!kFused) return made;
+             made.inputs[3].shape = {n[0], n[4], n[5], 2};
+             made.inputs[4].shape = {n[0], n[4], n[2], Index{n[5]} * n[6], 2};
+             made.inputs.push_back({nullptr, dtype, {n[0], n[4], n[2], Index{n[5]} * n[6]}});
+             return made;
+           }}};
 }
 
+template <bool kFused>
 std::vector<WorkspaceSweep> gradient_workspace_sweeps() {
   std::vector<WorkspaceSweep> sweeps;
+  const WorkspaceSweep forward = workspace_sweeps<kFused>().front();
   for (const bool deterministic : {false, true}) {
-    sweeps.emplace_back(workspace_sweeps().front()).sketch = [=](const std::vector<int>& n, DType dtype) {
-      Sketch made = sketch(n, dtype);
+    sweeps.emplace_back(forward).sketch = [=](const std::vector<int>& n, DType dtype) {
+      Sketch made = forward.sketch(n, dtype);
       made.inputs.push_back({nullptr, dtype, {n[0], n[4], n[2], n[3]}});
       return Sketch{{{"deterministic", one(deterministic)}}, made.inputs, kInf};
     };
@@ -254,8 +346,18 @@ std::vector<HugeCase> huge_cases(Random& random) {
   return cases;
 }
 
-std::vector<HugeCase> gradient_huge_cases(Random& random) {
+std::vector<HugeCase> fused_huge_batches(Random& random) {
   std::vector<HugeCase> cases = huge_batches(random);
+  for (HugeCase& huge : cases) {
+    huge.unit = fused(random, huge.unit);
+    huge.axes.push_back(0);
+  }
+  return cases;
+}
+
+template <auto kForwardCases>
+std::vector<HugeCase> gradient_huge_cases(Random& random) {
+  std::vector<HugeCase> cases = kForwardCases(random);
   for (HugeCase& huge : cases) {
     huge.unit = for_gradient(random, huge.unit, &huge == &cases[1]);
     huge.axes.push_back(0);
@@ -264,9 +366,14 @@ std::vector<HugeCase> gradient_huge_cases(Random& random) {
 }
 
 const bool kAdded =
-    add_suite({"deformable_attention", reference::attention, kGroups, workspace_sweeps, huge_cases}) &&
-    add_suite({"deformable_attention_backward", reference::attention_backward, gradient_groups(),
-               gradient_workspace_sweeps, gradient_huge_cases});
+    add_suite({"deformable_attention", reference::attention, kGroups, workspace_sweeps<false>, huge_cases}) &&
+    add_suite({"deformable_attention_backward", reference::attention_backward, gradient_groups(kGroups),
+               gradient_workspace_sweeps<false>, gradient_huge_cases<huge_batches>}) &&
+    add_suite({"fused_deformable_attention", reference::fused_attention, fused_groups(),
+               workspace_sweeps<true>, fused_huge_batches}) &&
+    add_suite({"fused_deformable_attention_backward", reference::fused_attention_backward,
+               gradient_groups(fused_groups()), gradient_workspace_sweeps<true>,
+               gradient_huge_cases<fused_huge_batches>});
 
 }  // namespace
 }  // namespace perceptops::test

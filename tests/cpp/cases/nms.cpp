@@ -42,6 +42,11 @@ Scene random_scene(Random& random, int elements) {
   scene.anchor_batch = random.pick({0, 0, 1, scene.batch});
   if (random.chance(0.2)) scene.thresholds = {random.real(), random.real()};
   scene.junk = random.pick({0.0, 0.0, 0.02});
+  for (const char* flag : {"best_class_only", "strict"}) scene.attributes[flag] = one(random.chance(0.3));
+  if (random.chance(0.3)) scene.attributes["max_per_class"] = one(random.size(300));
+  if (random.chance(0.1)) scene.attributes["score_threshold"] = one(-kInf);
+  if (scene.classes == 1 && random.chance(0.7)) scene.labels = random.size(500);
+  scene.lying = random.pick({Lying::kDense, Lying::kChannelsFirst, Lying::kChannelsLast});
   return scene;
 }
 
@@ -55,6 +60,7 @@ Cases types_and_options(Random& random) {
   Cases cases;
   int turn = 0;
   for (const std::vector<DType>& types : type_combinations("nms")) {
+    if (types.back() != kI32) continue;  // the labels' type
     for (const int anchor_batch : {0, 1 + turn % 2}) {
       ++turn;
       const Attributes options{{"box_format", one(turn / 2 % 2)},
@@ -86,6 +92,77 @@ Cases sizes(Random& random) {
                             {.batch = 2, .anchors = 1001, .classes = 80, .scores = Scores::kSparse},
                             {.anchors = 2500, .classes = 1, .objects = 20, .attributes = keeping(300)},
                             {.anchors = 700, .classes = 2, .objects = 5000, .attributes = keeping(1100)}});
+}
+
+/// Lines of whole vectors and of odd lengths. Ties cross the classes, which memory then has in the wrong
+/// order.
+Cases heads(Random& random) {
+  std::vector<Scene> scenes;
+  for (const Lying lying : {Lying::kDense, Lying::kChannelsFirst, Lying::kChannelsLast}) {
+    for (const Scores scores : {Scores::kSparse, Scores::kTied, Scores::kFewValues}) {
+      for (const int best : {0, 1}) {
+        scenes.push_back({.batch = 2,
+                          .anchors = random.pick({96, 131, 1100}),
+                          .classes = random.pick({2, 17, 41}),
+                          .objects = 12,
+                          .scores = scores,
+                          .attributes = keeping(40, {{"best_class_only", one(best)},
+                                                     {"score_threshold", one(random.pick({-kInf, 0.25}))},
+                                                     {"max_candidates", one(random.pick({0, 70}))},
+                                                     {"background_class", one(random.pick({-1, 0, 16}))}}),
+                          .junk = random.pick({0.0, 0.05}),
+                          .lying = lying});
+      }
+    }
+  }
+  return of_scenes(random, scenes);
+}
+
+Cases labels_and_caps(Random& random) {
+  std::vector<Scene> scenes;
+  for (const int labels : {0, 3, 200}) {
+    for (const int cap : {0, 1, 40}) {
+      for (const int agnostic : {0, 1}) {
+        scenes.push_back({.batch = 2,
+                          .anchors = random.pick({70, 1300}),
+                          .classes = labels > 0 ? 1 : 3,
+                          .objects = 150,
+                          .attributes = keeping(300, {{"max_per_class", one(cap)},
+                                                      {"class_agnostic", one(agnostic)},
+                                                      {"max_candidates", one(random.pick({0, 0, 50}))},
+                                                      {"background_class", one(random.pick({-1, 1}))}}),
+                          .labels = labels});
+      }
+    }
+  }
+  return of_scenes(random, scenes);
+}
+
+/// Boxes of many sizes over a wide plane, so that most stay and a grid has several levels.
+Case scattered(Random& random, int count, double iou_threshold, int labels, double junk) {
+  Case made =
+      make_case(random, {.anchors = count,
+                         .classes = 1,
+                         .scores = random.pick({Scores::kUniform, Scores::kFewValues, Scores::kAscending}),
+                         .attributes = keeping(count, {{"iou_threshold", one(iou_threshold)}}),
+                         .labels = labels});
+  const double side = 10 * std::sqrt(count);
+  for (Index i = 0; i < Index{count} * 4; i += 4) {
+    const double size = random.chance(0.002) ? side : std::exp(random.real(-1, 3.5));
+    for (const Index axis : {0, 1}) {
+      const double low = std::round(random.real(-side, side) / 8) * 4;  // on the edges of cells
+      made.inputs[0].set(i + axis, low);
+      made.inputs[0].set(i + axis + 2,
+                         random.chance(junk) ? random.junk_float() : low + size * random.real(0.5, 1));
+    }
+  }
+  made.note = "scattered boxes";
+  return made;
+}
+
+Cases all_scattered(Random& random, int count) {
+  return {scattered(random, count, 0, 0, 0), scattered(random, count, 0.1, 2, 0),
+          scattered(random, count, 0.4, 0, 0.01), scattered(random, count, 0.8, 0, 0)};
 }
 
 Cases distributions(Random& random) {
@@ -170,6 +247,10 @@ Cases at_thresholds(Random& random) {
   }
   for (const float threshold : {0.0F, 0.45F, 0.5F, 0.7F, 1.0F})
     cases.push_back(at_iou_threshold(random, threshold));
+  for (Case each : Cases(cases)) {
+    each.attributes["strict"] = one(1);
+    cases.push_back(each);
+  }
   return cases;
 }
 
@@ -243,15 +324,37 @@ Cases heavy_batches(Random& random) {
         .scores = Scores::kSparse,
         .attributes = {{"sigmoid", one(1)}, {"box_format", one(1)}},
         .anchor_batch = 1},
+       {.batch = 2,
+        .anchors = 8400,
+        .classes = 80,
+        .scores = Scores::kSparse,
+        .lying = Lying::kChannelsFirst},
+       {.anchors = 140001,
+        .classes = 5,
+        .scores = Scores::kSparse,
+        .attributes = {{"best_class_only", one(1)}},
+        .lying = Lying::kChannelsFirst},
        {.batch = 2, .anchors = 300, .classes = 1203, .attributes = keeping(300), .box_classes = 1203}});
 }
 
 std::vector<WorkspaceSweep> workspace_sweeps() {
   const auto sketch = [](const std::vector<int>& n, DType dtype) {
     const Input scores{nullptr, dtype, {n[0], n[1], n[2]}};
-    return Sketch{keeping(n[3]), {{nullptr, dtype, {n[0], n[1], 4}}, scores}, bytes_of(scores) + kMegabyte};
+    const int class_cap = n[4] / 3;
+    const Attributes options{{"best_class_only", one(n[4] > 1)}, {"max_per_class", one(class_cap)}};
+    return Sketch{keeping(n[3], options),
+                  {{nullptr, dtype, {n[0], n[1], 4}}, scores},
+                  workspace_bound(scores, n[3]) + (n[4] > 1 ? 8.0 * n[0] * (n[1] + n[2]) : 0)};
   };
-  return {{{4, 8400, 80, 100}, {1100, 300000, 1500, 5000}, sketch}};
+  std::vector<WorkspaceSweep> sweeps;
+  for (const int options : {1, 2, 3}) {
+    sweeps.push_back(
+        {{4, 8400, 80, 100}, {1100, 300000, 1500, 5000}, [=](std::vector<int> sizes, DType dtype) {
+           sizes.push_back(options);
+           return sketch(sizes, dtype);
+         }});
+  }
+  return sweeps;
 }
 
 std::vector<HugeCase> huge_cases(Random& random) {
@@ -268,6 +371,10 @@ const bool kAdded =
                .reference = reference::nms,
                .groups = {{"types_and_options", types_and_options},
                           {"sizes", sizes},
+                          {"heads", heads},
+                          {"labels_and_caps", labels_and_caps},
+                          {"scattered", [](Random& r) { return all_scattered(r, 1500); }},
+                          {"heavy_scattered", [](Random& r) { return all_scattered(r, 12000); }},
                           {"distributions", distributions},
                           {"at_thresholds", at_thresholds},
                           {"chain", [](Random& r) { return chain(r, 300); }},

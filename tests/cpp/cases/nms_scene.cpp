@@ -69,7 +69,7 @@ Case make_case(Random& random, const Scene& scene) {
 
   Case made{text("scores of kind ", static_cast<int>(scene.scores), ", ", scene.objects, " objects, junk ",
                  scene.junk),
-            scene.attributes, std::vector<Array>(4)};
+            scene.attributes, std::vector<Array>(scene.labels > 0 ? 5 : 4)};
   made.inputs[0] = scene.anchor_batch > 0 ? Array(scene.types[0], box_shape, delta)
                                           : Array(scene.types[0], box_shape, corner);
   made.inputs[1] = Array(scene.types[1], score_shape, [&](Index i) {
@@ -82,6 +82,21 @@ Case make_case(Random& random, const Scene& scene) {
   if (!scene.thresholds.empty()) {
     made.inputs[3] = Array::of(kF32, {2}, scene.thresholds);
     made.note += ", thresholds " + list_text(scene.thresholds);
+  }
+  if (scene.labels > 0) {
+    made.inputs[4] = Array(random.pick({kI32, kI64}), {scene.batch, scene.anchors}, [&](Index) {
+      const int label = random.integer(0, scene.labels - 1);
+      return label % 3 == 2 ? kLowestInt + 1024.0 * (label - 2) : label;
+    });
+  }
+  if (scene.lying != Lying::kDense) {
+    const Index channels = 4 + scene.classes + 3;
+    Shape strides = scene.lying == Lying::kChannelsFirst ? Shape{channels * scene.anchors, 1, scene.anchors}
+                                                         : Shape{channels * scene.anchors, channels, 1};
+    made.strides.push_back(scene.box_classes == 0 ? strides : Shape{});
+    if (score_shape.rank() == 4) strides.push_back(1);
+    made.strides.push_back(strides);
+    made.note += ", scores' strides " + list_text(strides);
   }
   return made;
 }

@@ -17,6 +17,9 @@ enum class Scores : std::uint8_t {
   kNearZero
 };
 
+/// How boxes and scores lie in memory: by themselves, or in a head with 3 more channels.
+enum class Lying : std::uint8_t { kDense, kChannelsFirst, kChannelsLast };
+
 /// A detector's output: boxes that crowd around a number of objects. The fewer, the more are suppressed.
 struct Scene {
   int batch = 1;
@@ -30,8 +33,16 @@ struct Scene {
   int anchor_batch = 0;                             ///< The anchors' first extent, if they are given.
   std::vector<double> thresholds{};                 ///< For the tensor, if it is given.
   double junk = 0;                                  ///< The share of values that are NaN, infinite or absurd.
+  int labels = 0;  ///< How many different ones the boxes have, if they are given.
+  Lying lying = Lying::kDense;
 };
 
 Case make_case(Random& random, const Scene& scene);
+
+/// What the manual promises for scores [B,...] and K, in bytes.
+inline double workspace_bound(const Input& scores, Index kept) {
+  return bytes_of(scores) + kMegabyte +
+         static_cast<double>(scores.shape[0]) * (20000 + 120.0 * static_cast<double>(kept));
+}
 
 }  // namespace perceptops::test

@@ -92,5 +92,49 @@ const bool kAdded = add_suite(
      .workspace_sweeps = workspace_sweeps,
      .huge_cases = huge_cases});
 
+/// Of one sample, without the batch axis.
+Case unbatched(Case batched) {
+  for (Array& rows : std::span(batched.inputs).first(2))
+    rows.shape = {rows.shape[0] * rows.shape[1], rows.shape[2]};
+  return batched;
+}
+
+Cases unbatched_sizes(Random& random) {
+  Cases cases = of_maps(random, {{1, 0}, {1}, {1, 700, 7, 37, 61, 0.2}, {1, 300}});
+  cases.back().inputs[2].set(0, 170);
+  for (Case& each : cases) each = unbatched(each);
+  return cases;
+}
+
+/// The samples come in any order.
+Cases packed_sizes(Random& random) {
+  Cases cases = sizes(random);
+  cases.push_back(make(random, {3, 2000, 8, 100, 96, 0.05}));
+  for (Case& each : cases) {
+    const auto batch = static_cast<int>(each.inputs[0].shape[0]);
+    each = unbatched(each);
+    each.inputs.pop_back();
+    each.attributes["batch_size"] = one(batch);
+    for (Index row = 0; row < each.inputs[1].shape[0]; ++row) {
+      each.inputs[1].set(row * 4, random.chance(0.05) ? random.junk_int() : random.integer(0, batch));
+    }
+  }
+  cases.push_back(cases.back());
+  cases.back().attributes["batch_size"] = one(0);
+  return cases;
+}
+
+// They share the kernels above, whose workspace and huge cases stand for theirs.
+const bool kAddedUnbatched = add_suite({.op = "unbatched_pillar_scatter",
+                                        .reference = reference::unbatched_pillar_scatter,
+                                        .groups = {{"sizes_and_junk", unbatched_sizes}},
+                                        .workspace_sweeps = nullptr,
+                                        .huge_cases = nullptr});
+const bool kAddedPacked = add_suite({.op = "packed_pillar_scatter",
+                                     .reference = reference::packed_pillar_scatter,
+                                     .groups = {{"sizes_and_junk", packed_sizes}},
+                                     .workspace_sweeps = nullptr,
+                                     .huge_cases = nullptr});
+
 }  // namespace
 }  // namespace perceptops::test

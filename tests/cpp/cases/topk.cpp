@@ -36,6 +36,7 @@ const std::vector<Pattern> kPatterns{
      [](Random& r, double i, double n) { return r.real(-1, 1) * (i < n / 50 ? 1 : 0.001); }},
     {"extremes at the end",
      [](Random& r, double i, double n) { return r.real(-1, 1) * (n - i < n / 50 ? 1 : 0.001); }},
+    {"smooth", [](Random&, double i, double) { return std::sin(i / 97) * std::cos(i / 1013); }},
     {"some junk", [](Random& r, double, double) { return r.chance(0.02) ? r.junk_float() : r.real(-1, 1); }},
     {"only junk", [](Random& r, double, double) { return r.junk_float(); }},
     {"NaN", [](Random& r, double, double) { return r.pick({kNan, -kNan}); }},
@@ -118,7 +119,7 @@ Cases sizes(Random& random) {
                            {5, 127, 1},     {9, 128, 128},   {5, 129, 32},  {19, 256, 8},    {3, 257, 33},
                            {3, 512, 64},    {3, 1000, 1000}, {5, 1024, 1},  {2, 1025, 65},   {2, 2049, 300},
                            {2, 4096, 256},  {1, 5001, 2049}, {2, 8193, 50}, {1, 9000, 8200}, {1, 33001, 1},
-                           {2, 40000, 100}, {1, 70001, 1025}},
+                           {2, 40000, 100}, {3, 1000, 16},   {2, 4099, 7},  {1, 70001, 1025}},
                   0);
 }
 
@@ -160,50 +161,54 @@ std::vector<HugeCase> huge_cases(Random& random) {
 const bool kAdded = add_suite(
     {.op = "topk",
      .reference = reference::topk,
-     .groups = {{"sizes", sizes},
-                {"patterns", [](Random& r) { return of_patterns(r, {{5, 200, 9}, {1, 12296, 100}}); }},
-                {"axes", axes},
-                {"heavy_patterns_short",
-                 [](Random& r) {
-                   return of_patterns(r, {{300, 24, 4}, {70, 256, 8}, {9, 1000, 40}, {5, 4099, 1000}});
-                 }},
-                {"heavy_patterns_medium",
-                 [](Random& r) {
-                   return of_patterns(r,
-                                      {{3, 30001, 300}, {2, 65536, 2048}, {1, 131072, 50}, {1, 70001, 9000}});
-                 }},
-                {"heavy_patterns_long",
-                 [](Random& r) { return of_patterns(r, {{1, 600011, 1000}, {1, 1 << 19, 20}}); }},
-                {"heavy_long_rows",
-                 [](Random& r) {
-                   return of_sizes(
-                       r, {{1, 4000037, 100}, {2, 1 << 20, 1}, {1, 2500000, 4097}, {20, 100000, 64}}, 1);
-                 }},
-                {"heavy_large_k",
-                 [](Random& r) {
-                   return of_sizes(r,
-                                   {{3, 2048, 2048},
-                                    {140, 4100, 2049},
-                                    {2, 8192, 8192},
-                                    {3, 20011, 8193},
-                                    {2, 50001, 50001},
-                                    {1, 300000, 65537},
-                                    {1, 270001, 270001}},
-                                   2);
-                 }},
-                {"heavy_many_rows",
-                 [](Random& r) {
-                   return of_sizes(r,
-                                   {{70001, 3, 2},
-                                    {66000, 16, 4},
-                                    {4099, 128, 8},
-                                    {3000, 256, 8},
-                                    {1100, 601, 70},
-                                    {300, 9001, 128}},
-                                   1);
-                 }},
-                {"heavy_axes", heavy_axes},
-                {"heavy_random", [](Random& r) { return at_random(r, 150, 200000); }}},
+     .groups =
+         {{"sizes", sizes},
+          {"patterns", [](Random& r) { return of_patterns(r, {{5, 200, 9}, {3, 301, 3}, {1, 12296, 100}}); }},
+          {"axes", axes},
+          {"heavy_patterns_short",
+           [](Random& r) {
+             return of_patterns(r, {{300, 24, 4}, {70, 256, 8}, {9, 1000, 40}, {5, 4099, 1000}});
+           }},
+          {"heavy_patterns_medium",
+           [](Random& r) {
+             return of_patterns(
+                 r, {{3, 30001, 300}, {3, 9000, 1024}, {2, 65536, 2048}, {1, 131072, 50}, {1, 70001, 9000}});
+           }},
+          {"heavy_patterns_long",
+           [](Random& r) { return of_patterns(r, {{1, 600011, 1000}, {1, 1 << 19, 20}}); }},
+          {"heavy_long_rows",
+           [](Random& r) {
+             return of_sizes(r, {{1, 4000037, 100}, {2, 1 << 20, 1}, {1, 2500000, 4097}, {20, 100000, 64}},
+                             1);
+           }},
+          {"heavy_large_k",
+           [](Random& r) {
+             return of_sizes(r,
+                             {{3, 2048, 2048},
+                              {140, 4100, 2049},
+                              {2, 8192, 8192},
+                              {3, 20011, 8193},
+                              {2, 50001, 50001},
+                              {1, 300000, 65537},
+                              {1, 270001, 270001}},
+                             2);
+           }},
+          {"heavy_many_rows",
+           [](Random& r) {
+             return of_sizes(r,
+                             {{70001, 3, 2},
+                              {66000, 16, 4},
+                              {4099, 128, 8},
+                              {3000, 256, 8},
+                              {1100, 601, 70},
+                              {300, 9001, 128},
+                              {1100, 2500, 13},
+                              {280, 8200, 600},
+                              {50, 33000, 500}},
+                             1);
+           }},
+          {"heavy_axes", heavy_axes},
+          {"heavy_random", [](Random& r) { return at_random(r, 150, 200000); }}},
      .workspace_sweeps = workspace_sweeps,
      .huge_cases = huge_cases});
 

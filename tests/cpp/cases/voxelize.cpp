@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "conformance/suite.h"
+#include "reference/packed_voxels.h"
 
 namespace perceptops::test {
 namespace {
@@ -214,6 +215,91 @@ const bool kAdded = add_suite({.op = "voxelize",
                                           {"heavy_random", heavy_random}},
                                .workspace_sweeps = workspace_sweeps,
                                .huge_cases = huge_cases});
+
+/// The same points as clouds of several lengths, the last one whole. A limit of 0 is none.
+Case ragged(Random& random, const Cloud& cloud) {
+  Case made = make(random, cloud);
+  made.attributes.erase("num_features");
+  const Bytes points = made.inputs[0].bytes;
+  made.inputs.clear();
+  for (int i = 0; i < cloud.batch; ++i) {
+    const int length =
+        i + 1 == cloud.batch ? cloud.points : random.pick({0, random.integer(0, cloud.points), cloud.points});
+    Bytes& bytes = made.inputs.emplace_back(kF32, Shape{length, cloud.channels}).bytes;
+    std::copy_n(points.begin() + std::ssize(points) / cloud.batch * i, bytes.size(), bytes.begin());
+  }
+  return made;
+}
+
+Cases ragged_clouds(Random& random) {
+  std::vector<Cloud> clouds{{.points = 0},
+                            {.batch = 1, .points = 1},
+                            {kSmall, 70, 40, 3, 7, 3},
+                            {kKitti, 3, 2100, 5, 1200, 4},
+                            {kKitti, 2, 3000, 4, 0, 0, Spread::kOneCell},
+                            {kFine, 3, 1500, 7, 21, 200, Spread::kCrowded},
+                            {.spread = Spread::kOutside},
+                            {.spread = Spread::kJunk},
+                            {.grid = kVast, .max_voxels = 0, .spread = Spread::kStrided}};
+  for (const Grid& grid : {kSmall, kSingle, kHalves, kVast})
+    clouds.push_back({grid, 2, 500, 4, 0, 0, Spread::kOnBorders});
+  Cases cases;
+  for (const Cloud& cloud : clouds) cases.push_back(ragged(random, cloud));
+  return cases;
+}
+
+Cases heavy_ragged_clouds(Random& random) {
+  return {ragged(random, {kKitti, 4, 50000, 4, 900, 32, Spread::kInRuns}),
+          ragged(random, {kFine, 2, 60000, 5, 0, 5}),
+          ragged(random, {kSmall, 1, 150000, 3, 0, 0, Spread::kCrowded}),
+          ragged(random, {kSmall, 1100, 20, 4, 9, 2})};
+}
+
+/// What follows each case of assign_voxels. Points that it drops get junk, and some counts are off.
+Cases packings(Random& random, const Cases& assignments) {
+  Cases cases;
+  for (const Case& first : assignments) {
+    const std::vector<Array> assigned = reference::assignment(first.attributes, first.inputs);
+    Case second = first;
+    second.attributes.erase("max_voxels");
+    second.inputs.insert(second.inputs.begin(), assigned.begin() + 1, assigned.end());
+    for (Index point = 0, points = assigned[1].size(); point < points; ++point) {
+      if (assigned[1][point] < 0) second.inputs[random.integer(0, 1)].set(point, random.junk_int());
+    }
+    double count = random.pick({0, 0, 0, -3, 3});
+    for (Index cloud = 0; cloud < assigned[0].size(); ++cloud) count += assigned[0][cloud];
+    second.attributes["voxel_count"] = one(std::clamp(count, 0.0, static_cast<double>(assigned[1].size())));
+    if (first.attributes.at("max_points_per_voxel")[0] > 0) cases.push_back(second);
+    second.attributes["mean"] = one(1);
+    cases.push_back(second);
+  }
+  return cases;
+}
+
+std::vector<WorkspaceSweep> ragged_workspace_sweeps() {
+  return {{{4, 120000, 40000}, {100, 1 << 22, 1 << 22}, [](const std::vector<int>& n, DType) {
+             Attributes attributes = attributes_of({.grid = kVast, .max_voxels = n[2]});
+             attributes.erase("num_features");
+             return Sketch{attributes, std::vector<Input>(n[0], {nullptr, kF32, {n[1], 4}}),
+                           64.0 * n[0] * n[1] + kMegabyte};
+           }}};
+}
+
+const bool kAddedAssign =
+    add_suite({.op = "assign_voxels",
+               .reference = reference::assign_voxels,
+               .groups = {{"clouds", ragged_clouds}, {"heavy_clouds", heavy_ragged_clouds}},
+               .workspace_sweeps = ragged_workspace_sweeps,
+               .huge_cases = nullptr});
+const bool kAddedPack =
+    add_suite({.op = "pack_voxels",
+               .reference = reference::pack_voxels,
+               .groups = {{"clouds", [](Random& random) { return packings(random, ragged_clouds(random)); }},
+                          {"heavy_clouds",
+                           [](Random& random) { return packings(random, heavy_ragged_clouds(random)); }}},
+               .workspace_sweeps = nullptr,
+               .huge_cases = nullptr,
+               .devices_agree_on_floats = true});
 
 }  // namespace
 }  // namespace perceptops::test

@@ -31,9 +31,9 @@ class Workload {
 
  private:
   [[nodiscard]] std::vector<Array> run(const Case& source, int max_threads) const {
-    const auto operation = op_.bind(source.attributes);
+    const auto bound = op_.bind(source.attributes);
     const Stream stream(Device::kCpu);
-    const StagedCall staged(*operation, source, stream, Placement::kAligned, Random(0));
+    const StagedCall staged(*bound, source, stream, Placement::kAligned, Random(0));
     staged.enqueue({.context = {.max_threads = max_threads}});
     return staged.results();
   }

@@ -38,15 +38,15 @@ void check_copies(const Stream& stream, const Output& output, const Output& unit
 }
 
 void check(const Suite& suite, HugeCase huge, Device device) {
-  const auto operation = find_operator(suite.op).bind(huge.unit.attributes);
-  const std::vector<Expected> expected = suite.reference(operation->attributes(), huge.unit.inputs);
+  const auto bound = find_operator(suite.op).bind(huge.unit.attributes);
+  const std::vector<Expected> expected = suite.reference(bound->attributes(), huge.unit.inputs);
   std::vector<Input> inputs;
   Index largest = 0;
   for (const Array& input : huge.unit.inputs) {
     inputs.push_back(input.view());
     largest = std::max(largest, input.size());
   }
-  const std::vector<Output> units = operation->describe_outputs(inputs);
+  const std::vector<Output> units = bound->describe_outputs(inputs);
   for (const Output& unit : units) largest = std::max(largest, element_count(unit.shape));
   const Index copies = kElements / largest + 1;
   if (huge.adjust) huge.adjust(huge.unit, copies);
@@ -56,8 +56,8 @@ void check(const Suite& suite, HugeCase huge, Device device) {
   std::vector<Output> outputs;
   std::size_t workspace_bytes = 0;
   try {
-    outputs = operation->describe_outputs(inputs);
-    workspace_bytes = operation->workspace_size(inputs, device);
+    outputs = bound->describe_outputs(inputs);
+    workspace_bytes = bound->workspace_size(inputs, device);
   } catch (const InvalidArgument& error) {
     EXPECT_NE(std::string_view(error.what()).find("at most"), std::string_view::npos) << error.what();
     std::cout << "refused: " << error.what() << '\n';
@@ -80,11 +80,11 @@ void check(const Suite& suite, HugeCase huge, Device device) {
   }
   void* workspace = allocate(workspace_bytes);
   buffers.back().fill(0xFF);
-  operation->run(inputs, outputs, Call{{device, stream.handle(), workspace, workspace_bytes}});
+  bound->run(inputs, outputs, Call{{device, stream.handle(), workspace, workspace_bytes}});
   stream.wait();
   for (const Buffer& buffer : buffers) buffer.check_guards("a tensor or the workspace");
   for (std::size_t i = 0; i < outputs.size(); ++i) {
-    SCOPED_TRACE(operation->op().signature.outputs[i].name);
+    SCOPED_TRACE(bound->op().signature.outputs[i].name);
     check_copies(stream, outputs[i], units[i], expected[i]);
   }
 }

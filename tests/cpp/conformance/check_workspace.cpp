@@ -18,19 +18,19 @@ std::vector<int> ladder(int largest) {
 
 void climb(const Operator& op, Device device, const WorkspaceSweep& sweep, std::vector<int> sizes,
            std::size_t growing, DType dtype) {
-  std::size_t previous = 0;
+  WorkspaceSizes previous;
   int previous_size = 0;
   for (const int size : ladder(sweep.largest[growing])) {
     sizes[growing] = size;
     const Sketch sketch = sweep.sketch(sizes, dtype);
-    const std::size_t bytes = op.bind(sketch.attributes)->workspace_size(sketch.inputs, device);
+    const WorkspaceSizes bytes = op.bind(sketch.attributes)->plan(sketch.inputs, device).workspace;
     const auto where = [&] {
       return text("sizes ", list_text(sizes), ", input ", name_of(sketch.inputs[0].dtype),
                   list_text(sketch.inputs[0].shape));
     };
-    ASSERT_GE(bytes, previous) << "it shrank as size " << growing << " grew from " << previous_size << ": "
-                               << where();
-    ASSERT_LE(static_cast<double>(bytes), sketch.workspace_bound) << where();
+    ASSERT_TRUE(bytes.minimum >= previous.minimum && bytes.preferred >= previous.preferred)
+        << "it shrank as size " << growing << " grew from " << previous_size << ": " << where();
+    ASSERT_LE(static_cast<double>(bytes.preferred), sketch.workspace_bound) << where();
     previous = bytes;
     previous_size = size;
   }

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "conformance/neighbours.h"
 #include "conformance/suite.h"
 #include "core/operator.h"
 #include "support/device.h"
@@ -12,9 +13,9 @@
 namespace perceptops::test {
 
 enum class Placement : std::uint8_t {
-  kAligned,    ///< To 256 bytes. Empty tensors are null.
-  kByElement,  ///< One element past that; the workspace one byte.
-  kMixed,      ///< Each tensor in its own way, and without the optional outputs.
+  kAligned,    ///< To 256 bytes, with the preferred workspace. Empty tensors are null.
+  kByElement,  ///< One element past that. The workspace is one byte past it, and the minimum.
+  kMixed,      ///< Each tensor in its own way, strided if it may be, and without the optional outputs.
 };
 
 /// Bytes between guards.
@@ -25,6 +26,7 @@ class Buffer {
   Buffer(const Stream& stream, std::size_t before, std::size_t bytes, std::size_t after);
 
   [[nodiscard]] std::byte* data() const { return memory_.data() + before_; }
+  [[nodiscard]] Region region() const { return {data(), bytes_}; }
   void fill(int value) const { stream_.fill(data(), value, bytes_); }
 
   /// These two throw if a guard has changed.
@@ -42,11 +44,13 @@ class Buffer {
 /// A case laid out in a device's memory.
 class StagedCall {
  public:
-  StagedCall(const Operation& operation, const Case& source, const Stream& stream, Placement placement,
+  StagedCall(const BoundOperator& bound, const Case& source, const Stream& stream, Placement placement,
              Random random);
 
   void soil_outputs(int value) const;
   void soil_workspace(int value) const { workspace_.front().fill(value); }
+
+  [[nodiscard]] Footprint footprint() const;
 
   /// The device, the stream and the workspace of the call's context are filled in.
   void enqueue(Call call) const;
@@ -58,10 +62,11 @@ class StagedCall {
   void check_inputs() const;
 
  private:
-  const Operation& operation_;
+  const BoundOperator& bound_;
   const Case& source_;
   const Stream& stream_;
   std::deque<Buffer> input_buffers_, output_buffers_, workspace_;
+  std::vector<Bytes> laid_out_;  ///< Only of the strided inputs.
   std::vector<Input> inputs_;
   std::vector<Output> outputs_;
   std::size_t workspace_bytes_;

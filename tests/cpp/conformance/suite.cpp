@@ -53,10 +53,13 @@ bool add_suite(const Suite& suite) {
       check_group(kept, group, device);
     });
   }
-  add_tests(kept, "workspace_sizes", [&](Device device) {
-    if (device == Device::kCuda && !kBuiltWithCuda) GTEST_SKIP() << why_no_cuda();
-    check_workspace_sizes(kept, device);
-  });
+  if (kept.workspace_sweeps != nullptr) {
+    add_tests(kept, "workspace_sizes", [&](Device device) {
+      if (device == Device::kCuda && !kBuiltWithCuda) GTEST_SKIP() << why_no_cuda();
+      check_workspace_sizes(kept, device);
+    });
+  }
+  if (kept.huge_cases == nullptr) return true;
   add_tests(kept, "heavy_huge", [&](Device device) {
     if (!is_available(device)) GTEST_SKIP() << why_no_cuda();
     if (!wants_huge_cases()) {

@@ -19,6 +19,9 @@ struct Case {
   std::vector<Array> inputs{};
   bool cpu_refuses = false;          ///< The values hold an error that only the CPU can see.
   bool first_output_varies = false;  ///< On the GPU, in its last bits.
+
+  /// How the first so many inputs lie in memory; `inputs` stay dense. Empty strides are dense too.
+  std::vector<Shape> strides{};
 };
 
 using Cases = std::vector<Case>;

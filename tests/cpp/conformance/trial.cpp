@@ -4,6 +4,7 @@
 #include <iostream>
 
 #include "conformance/checks.h"
+#include "core/devices.h"
 #include "support/backwards_pool.h"
 
 namespace perceptops::test {
@@ -30,7 +31,7 @@ Trial::Trial(const Suite& suite, const Case& source, const std::vector<Expected>
       stream_(stream),
       other_stream_(other_stream),
       seed_(seed),
-      operation_(find_operator(suite.op).bind(source.attributes)),
+      bound_(find_operator(suite.op).bind(source.attributes)),
       on_gpu_(stream.device() == Device::kCuda) {}
 
 std::string Trial::attempt(const KernelChoice& choice, Steps steps) {
@@ -53,7 +54,7 @@ std::string Trial::describe_launches(const KernelChoice& choice, Placement place
 }
 
 const StagedCall& Trial::staged(Placement placement, const Stream& stream) {
-  return staged_.try_emplace({placement, &stream}, *operation_, source_, stream, placement, Random(seed_))
+  return staged_.try_emplace({placement, &stream}, *bound_, source_, stream, placement, Random(seed_))
       .first->second;
 }
 
@@ -79,6 +80,7 @@ void Trial::check(const Call& call, Steps steps) {
   step_ = "afterwards";
   if (call.choice.kernel.empty() && call.choice.instruction_set.empty())
     staged(Placement::kAligned, stream_).check_inputs();
+  if (on_gpu_ && call.choice.instruction_set != KernelChoice::kPortable) check_neighbours(call, first);
 }
 
 void Trial::check_refusal(const Call& call) {
@@ -125,11 +127,20 @@ void Trial::check_two_streams(const Call& call) {
   expect_same(twin.results(), results);
 }
 
+void Trial::check_neighbours([[maybe_unused]] const Call& call, const Results& first) {
+  step_ = "between foreign kernels that overlap it";
+  const StagedCall& aligned = staged(Placement::kAligned, stream_);
+  if constexpr (kBuiltWithCuda) {
+    run_between_neighbours(stream_, aligned.footprint(), [&] { aligned.enqueue(call); });
+  }
+  expect_same(aligned.results(), first);
+}
+
 void Trial::check_against_cpu(const Results& results) {
   step_ = "against the CPU's floats";
   if (from_cpu_.empty()) {
     const Stream host(Device::kCpu);
-    const StagedCall on_host(*operation_, source_, host, Placement::kAligned, Random(seed_));
+    const StagedCall on_host(*bound_, source_, host, Placement::kAligned, Random(seed_));
     for (const Array& output : run(on_host, {}, kOnes)) {
       if (output.dtype == kI32) {
         from_cpu_.emplace_back(output);
@@ -146,7 +157,7 @@ void Trial::expect_match(std::size_t output, const Expected& expected, const Arr
                          const char* why) const {
   const std::string mismatch = expected.mismatch(given);
   if (mismatch.empty()) return;
-  throw std::runtime_error(text(why, operation_->op().signature.outputs[output].name, mismatch));
+  throw std::runtime_error(text(why, bound_->op().signature.outputs[output].name, mismatch));
 }
 
 void Trial::expect_right(const Results& results) {

@@ -16,7 +16,7 @@ namespace perceptops::test {
 struct Steps {
   bool aligned = true;
   bool by_element = true;
-  bool repeats = true;  ///< Replays, and two streams at once. They need `aligned`.
+  bool repeats = true;  ///< Replays, two streams at once, and foreign kernels. They need `aligned`.
 };
 
 /// One case on one device. It takes the device's memory when a step first needs it, and keeps it.
@@ -41,6 +41,7 @@ class Trial {
   void check_refusal(const Call& call);
   void check_repeats(Call call, const Results& first);
   void check_two_streams(const Call& call);
+  void check_neighbours(const Call& call, const Results& first);
   void check_against_cpu(const Results& results);
   void expect_match(std::size_t output, const Expected& expected, const Array& given, const char* why) const;
   void expect_right(const Results& results);
@@ -52,7 +53,7 @@ class Trial {
   const Stream& stream_;
   const Stream& other_stream_;
   std::uint64_t seed_;
-  std::shared_ptr<const Operation> operation_;
+  std::shared_ptr<const BoundOperator> bound_;
   bool on_gpu_;
   std::map<std::pair<Placement, const Stream*>, StagedCall> staged_;
   Results known_right_;

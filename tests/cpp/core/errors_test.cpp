@@ -2,6 +2,7 @@
 
 #include "core/devices.h"
 #include "core/refusal.h"
+#include "core/strides.h"
 #include "support/owned_call.h"
 #include "support/random.h"
 #include "support/sample_call.h"
@@ -102,13 +103,13 @@ TEST(errors, every_input_has_its_rank_extents_and_presence_checked) {
 void expect_run_refused(const Operator& op, std::string_view argument,
                         const std::function<void(OwnedCall&)>& bend) {
   const SampleCall sample = sample_call(op);
-  const auto operation = op.bind(sample.attributes);
-  OwnedCall call(*operation, sample.inputs);
+  const auto bound = op.bind(sample.attributes);
+  OwnedCall call(*bound, sample.inputs);
   for (Bytes& bytes : call.memory) bytes.assign(bytes.size(), std::byte{0x11});
   const std::vector<Bytes> before = call.memory;
   bend(call);
   EXPECT_TRUE(
-      blames(refusal([&] { operation->run(call.inputs, call.outputs, {call.context}); }), op.name, argument));
+      blames(refusal([&] { bound->run(call.inputs, call.outputs, {call.context}); }), op.name, argument));
   EXPECT_EQ(call.memory, before);
 }
 
@@ -127,19 +128,42 @@ TEST(errors, run_checks_pointers_outputs_and_workspace) {
       expect_run_refused(*op, "device", [](OwnedCall& call) { call.context.device = Device::kCuda; });
     }
     const SampleCall sample = sample_call(*op);
-    if (op->bind(sample.attributes)->workspace_size(sample.inputs, Device::kCpu) == 0) continue;
-    expect_run_refused(*op, "workspace", [](OwnedCall& call) { --call.context.workspace_bytes; });
+    const std::size_t minimum =
+        op->bind(sample.attributes)->plan(sample.inputs, Device::kCpu).workspace.minimum;
+    if (minimum == 0) continue;
+    expect_run_refused(*op, "workspace",
+                       [&](OwnedCall& call) { call.context.workspace_bytes = minimum - 1; });
     expect_run_refused(*op, "workspace", [](OwnedCall& call) { call.context.workspace = nullptr; });
+  }
+}
+
+TEST(errors, strides_are_checked) {
+  for (const Operator* op : operators()) {
+    const Port& input = op->signature.inputs[0];
+    const auto stride = [](auto& tensor, Index factor) {
+      for (const Index step : dense_strides(tensor.shape)) tensor.strides.push_back(step * factor);
+    };
+    expect_run_refused(*op, input.name, [&](OwnedCall& call) { stride(call.inputs[0], -1); });
+    expect_run_refused(*op, input.name, [&](OwnedCall& call) { stride(call.inputs[0], Index{1} << 41); });
+    expect_run_refused(*op, op->signature.outputs.back().name,
+                       [&](OwnedCall& call) { stride(call.outputs.back(), 2); });
+    if (!input.strided)
+      expect_run_refused(*op, input.name, [&](OwnedCall& call) { stride(call.inputs[0], 2); });
+
+    const SampleCall sample = sample_call(*op);
+    std::vector<Input> spelled_out = sample.inputs;
+    for (Input& each : spelled_out) stride(each, 1);
+    EXPECT_NO_THROW(static_cast<void>(op->bind(sample.attributes)->describe_outputs(spelled_out)));
   }
 }
 
 TEST(optional_tensors, are_left_alone_whatever_their_pointer) {
   const Operator& op = find_operator("voxelize");
   const SampleCall sample = sample_call(op);
-  const auto operation = op.bind(sample.attributes);
-  OwnedCall call(*operation, sample.inputs);  // all points at the origin, and a num_points of zero
+  const auto bound = op.bind(sample.attributes);
+  OwnedCall call(*bound, sample.inputs);  // all points at the origin, and a num_points of zero
   call.inputs[1].dtype = call.outputs[3].dtype = DType::kNone;
-  operation->run(call.inputs, call.outputs, {call.context});
+  bound->run(call.inputs, call.outputs, {call.context});
   EXPECT_EQ(*static_cast<std::int32_t*>(call.outputs[2].data), 1);
   EXPECT_EQ(*static_cast<std::int32_t*>(call.outputs[3].data), 0);
 }

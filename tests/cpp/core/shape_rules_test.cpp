@@ -40,13 +40,13 @@ Shapes hidden(const std::vector<Input>& inputs, HiddenNumbers& algebra, int stri
 }
 
 TEST(shape_rules, give_the_same_answer_on_symbols_as_on_numbers) {
-  for (const LayerType& type : layer_types()) {
+  for (const ResolvedNode& type : all_nodes()) {
     const SampleCall call = sample_call(type, [next = Index{3}]() mutable { return next++; });
-    const Layer layer(type, call.attributes);
-    const std::vector<Output> expected = layer.describe_outputs(call.inputs);
+    const BoundNode bound(type, call.attributes);
+    const std::vector<Output> expected = bound.describe_outputs(call.inputs);
     for (const int stride : {1, 2}) {
       HiddenNumbers algebra;
-      const std::vector<SymbolicShape> shapes = layer.output_shapes(hidden(call.inputs, algebra, stride));
+      const std::vector<SymbolicShape> shapes = bound.output_shapes(hidden(call.inputs, algebra, stride));
       ASSERT_EQ(shapes.size(), expected.size());
       for (std::size_t i = 0; i < shapes.size(); ++i) {
         Shape revealed;

@@ -58,13 +58,15 @@ class Suppression {
         boxes_(in[0]),
         scores_(in[1]),
         anchors_(in.size() > 2 && in[2].present() ? &in[2] : nullptr),
-        thresholds_(in.size() > 3 && in[3].present() ? &in[3] : nullptr) {}
+        thresholds_(in.size() > 3 && in[3].present() ? &in[3] : nullptr),
+        labels_(in.size() > 4 && in[4].present() ? &in[4] : nullptr) {}
 
   [[nodiscard]] std::vector<Expected> run() const {
     const Index batch = scores_.shape[0];
     const Index limit = integer(attributes_, "max_output_boxes");
     const auto iou_threshold = threshold(1, "iou_threshold");
     const bool agnostic = integer(attributes_, "class_agnostic") != 0;
+    const Index class_cap = integer(attributes_, "max_per_class");
     Array count(DType::kInt32, {batch, 1});
     Expected boxes(boxes_.dtype, {batch, limit, 4});
     Expected scores(scores_.dtype, {batch, limit});
@@ -72,17 +74,21 @@ class Suppression {
     Array indices(DType::kInt32, {batch, limit});
     for (Index image = 0; image < batch; ++image) {
       std::map<Index, std::vector<Corners>> kept;
+      std::map<Index, Index> class_sizes;
       Index found = 0;
       for (const auto& [negated_score, position] : candidates(image)) {
         const Index anchor = position / class_count_;
-        const Index label = position % class_count_;
-        const Corners box = decode(image, anchor, label);
+        const Index label = label_at(image, position);
+        if (class_cap > 0 && class_sizes[label] == class_cap) continue;
+        const Corners box = decode(image, anchor, position % class_count_);
         const Corners ordered = sorted(box);
         std::vector<Corners>& rivals = kept[agnostic ? 0 : label];
-        if (std::ranges::any_of(rivals, [&](const Corners& b) { return iou(ordered, b) >= iou_threshold; })) {
+        if (std::ranges::any_of(rivals,
+                                [&](const Corners& b) { return passes(iou(ordered, b), iou_threshold); })) {
           continue;
         }
         rivals.push_back(ordered);
+        ++class_sizes[label];
         const Index row = image * limit + found;
         for (int i = 0; i < 4; ++i) boxes.set(row * 4 + i, box[i], slack_of(box, i));
         const double score = sigmoid_ ? 1 / (1 + std::exp(negated_score)) : -negated_score;
@@ -97,12 +103,22 @@ class Suppression {
   }
 
  private:
+  [[nodiscard]] bool passes(double value, double bound) const {
+    return strict_ ? value > bound : value >= bound;
+  }
+
+  [[nodiscard]] Index label_at(Index image, Index position) const {
+    return labels_ != nullptr ? static_cast<Index>((*labels_)[image * anchor_count_ + position])
+                              : position % class_count_;
+  }
+
   [[nodiscard]] float threshold(Index position, const char* name) const {
     return static_cast<float>(thresholds_ != nullptr ? (*thresholds_)[position] : number(attributes_, name));
   }
 
   [[nodiscard]] std::vector<std::pair<double, Index>> candidates(Index image) const {
     float lowest = threshold(0, "score_threshold");
+    const bool any_score = lowest == -kInf;
     if (sigmoid_) lowest = static_cast<float>(lowest < 0 ? -kInf : std::log(double{lowest / (1 - lowest)}));
     lowest = rounded(scores_.dtype, lowest);
     const Index background = integer(attributes_, "background_class");
@@ -110,7 +126,13 @@ class Suppression {
     std::vector<std::pair<double, Index>> order;
     for (Index i = 0; i < length; ++i) {
       const double score = scores_[image * length + i];
-      if (score >= lowest && i % class_count_ != background) order.emplace_back(-score, i);
+      if (any_score ? std::isnan(score) : !passes(score, lowest)) continue;
+      if (background >= 0 && label_at(image, i) == background) continue;
+      if (!best_class_only_ || order.empty() || order.back().second / class_count_ != i / class_count_) {
+        order.emplace_back(-score, i);
+      } else if (-score < order.back().first) {
+        order.back() = {-score, i};
+      }
     }
     std::ranges::sort(order);
     const Index cap = integer(attributes_, "max_candidates");
@@ -139,6 +161,9 @@ class Suppression {
   const Array& scores_;
   const Array* anchors_;
   const Array* thresholds_;
+  const Array* labels_;
+  bool strict_ = integer(attributes_, "strict") != 0;
+  bool best_class_only_ = integer(attributes_, "best_class_only") != 0;
   Index anchor_count_ = scores_.shape[1];
   Index class_count_ = scores_.shape[2];
   bool sigmoid_ = integer(attributes_, "sigmoid") != 0;

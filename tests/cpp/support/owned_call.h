@@ -8,7 +8,7 @@
 
 namespace perceptops::test {
 
-/// Zeroed host memory for a call's tensors and workspace. `Callee` is an Operation or a Layer.
+/// Zeroed host memory for a call's tensors and workspace. `Callee` is a BoundOperator or a BoundNode.
 struct OwnedCall {
   template <class Callee>
   OwnedCall(const Callee& callee, std::span<const Input> described)

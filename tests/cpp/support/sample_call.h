@@ -3,7 +3,7 @@
 #include <functional>
 #include <vector>
 
-#include "core/layer.h"
+#include "core/bound_node.h"
 #include "support/array.h"
 
 namespace perceptops::test {
@@ -19,10 +19,10 @@ using Extents = std::function<Index()>;
 
 inline Index four() { return 4; }
 
-/// With every optional input, and the first type that each takes.
+/// With the optional inputs that go together, and the first type that each takes.
 SampleCall sample_call(const Operator& op, const Extents& extent = four);
 
 /// The same in a node's spelling and order, with every attribute that it lists.
-SampleCall sample_call(const LayerType& type, const Extents& extent = four);
+SampleCall sample_call(const ResolvedNode& type, const Extents& extent = four);
 
 }  // namespace perceptops::test

@@ -10,7 +10,7 @@
 namespace perceptops {
 
 /// A Node resolved against its operator: what a host registers.
-struct LayerType {
+struct ResolvedNode {
   const Operator* op = nullptr;
   const Node* node = nullptr;
   Signature signature;                    ///< In the node's order.
@@ -18,27 +18,34 @@ struct LayerType {
   std::vector<AttributeSpec> attributes;  ///< In the node's spelling.
 };
 
-std::span<const LayerType> layer_types();
+std::span<const ResolvedNode> all_nodes();
 
-/// One node of a model: an Operation behind the node's names and tensor order. It is immutable and cheap to
-/// copy. Its errors name the node, and attributes as the node spells them.
-class Layer {
+/// One node of a model: a BoundOperator behind the node's names and tensor order. It is immutable and cheap
+/// to copy. Its errors name the node, and attributes as the node spells them.
+class BoundNode {
  public:
   /// Attributes that the node does not list are ignored.
-  Layer(const LayerType& type, const Attributes& attributes);
+  BoundNode(const ResolvedNode& type, const Attributes& attributes);
 
-  [[nodiscard]] const LayerType& type() const { return *type_; }
+  [[nodiscard]] const ResolvedNode& type() const { return *type_; }
+  [[nodiscard]] const BoundOperator& bound() const { return *bound_; }
 
-  /// What to store to make this layer again, defaults included.
+  [[nodiscard]] std::size_t output_count() const { return output_count_; }
+
+  /// What to store to make this node again, defaults included.
   [[nodiscard]] Attributes attributes() const;
 
   /// Whether some valid list of input types starts with these.
   [[nodiscard]] bool accepts_prefix(std::span<const DType> inputs) const;
 
+  /// The outputs' types for inputs that the host can still convert. Only their number is checked.
+  [[nodiscard]] std::vector<DType> declared_output_types(std::span<const DType> inputs) const;
+
   [[nodiscard]] std::vector<DType> output_types(std::span<const DType> inputs) const;
   [[nodiscard]] std::vector<SymbolicShape> output_shapes(InputShapes inputs) const;
   [[nodiscard]] std::vector<Output> describe_outputs(std::span<const Input> inputs) const;
   [[nodiscard]] std::size_t workspace_size(std::span<const Input> inputs, Device device) const;
+  [[nodiscard]] WorkspaceSizes workspace_up_to(std::span<const Input> bounds, Device device) const;
   void run(std::span<const Input> inputs, std::span<const Output> outputs, const Context& context) const;
 
  private:
@@ -54,8 +61,9 @@ class Layer {
 
   void check_types(std::span<const DType> inputs) const;
 
-  const LayerType* type_;
-  std::shared_ptr<const Operation> operation_;
+  const ResolvedNode* type_;
+  std::shared_ptr<const BoundOperator> bound_;
+  std::size_t output_count_;
   DType stated_type_ = DType::kNone;
 };
 

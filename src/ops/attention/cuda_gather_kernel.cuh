@@ -1,21 +1,46 @@
+#pragma once
+
 // A few lanes make one head of one query, each for some channels. A lane works out the pixels and weights of
-// one sample, and the group then gathers each other's samples in turn.
+// one sample, and the group then gathers each other's samples in turn. With 32 channels of 16 bits:
+//
+//   lane            0     1     2     3  |  4     5     6     7  | ... |  28    29    30    31
+//   item           <-------- 0 --------> | <-------- 1 --------> | ... | <-------- 7 -------->
+//   works out      s+0   s+1   s+2   s+3 | s+0   s+1   s+2   s+3 |         one sample each, into shared
+//   memory gathers       0..7  8..15 16..23 24..| 0..7  8..15 16..23 24..         these channels of all four
+//   samples
+//
+// and then s moves on by 4. With few queries the warp is cut into parts, which share out the same items'
+// samples and add their sums at the end. With two parts, s moves on by 8:
+//
+//   lane            0..3     4..7   ...  12..15  ||  16..19   20..23  ...  28..31
+//   item             0        1            3     ||    0        1            3
+//   samples      <------------ s..s+3 ---------> || <---------- s+4..s+7 --------->
 //
 // The inner loop has no test: a corner outside the map reads a pixel inside, with weight 0. That is wrong
-// only if the pixel is not finite, and then the sum is NaN. So a NaN sum is computed again, with the tests.
+// only if the pixel is not finite, and then the sum is not either. Such a sum is computed again, with the
+// tests.
+//
+// A Source tells where the samples come from. One is made for each item, and has:
+//
+//   load(), convert()     a sample's numbers in two steps, so that the load runs one turn ahead
+//   kKeptMaps, map_of()   the maps that a block keeps in shared memory, and those past them
+//   map_index()           which of them a sample lies on; an empty one for the sample past the last
+//   kKeepsAllMaps         a promise that none lies past them
+//   place()               the sample in pixels
+//   kFused, Weights       whether and how it turns what an item's samples state into weights
 
 #include "ops/attention/cuda_corners.cuh"
 #include "ops/attention/cuda_gather.cuh"
 #include "ops/attention/cuda_loads.cuh"
+#include "ops/attention/softmax.h"
 
 namespace perceptops::attention {
-namespace {
 
 using cuda::kAllLanes;
 using cuda::kWarp;
 
 /// An entry of padding after each group, but at most one in eight, keeps a warp's groups in different banks.
-constexpr int kPaddedLanes = kWarp + kWarp / 8;
+inline constexpr int kPaddedLanes = kWarp + kWarp / 8;
 
 /// A warp's samples, one from each lane.
 struct Gathers {
@@ -36,17 +61,27 @@ __device__ T* shared_at(unsigned address) {
 }
 
 /// Keeps a value in a register. The compiler would rather compute it again, in the inner loop.
-__device__ unsigned pinned(unsigned value) { return __shfl_sync(kAllLanes, value, cuda::lane_index()); }
+__device__ inline unsigned pinned(unsigned value) {
+  return __shfl_sync(kAllLanes, value, cuda::lane_index());
+}
 
 /// One output value, with every test.
-template <class T>
-__device__ __noinline__ float exact_sum(const Sampling& p, const T* channel, std::uint64_t first_sample) {
+template <class T, bool kFused>
+__device__ float exact_sum(const Sampling& p, const T* channel, unsigned row) {
+  const Softmax softmax = kFused ? Softmax(p, row, {}) : Softmax();
+  std::uint64_t index = std::uint64_t{row} * p.samples;
   float sum = 0;
+#pragma unroll 1
   for (int level_index = 0; level_index < p.levels; ++level_index) {
     const Level level = level_of(p, level_index);
-    for (int point = 0; point < p.points; ++point) {
-      const Sample sample = load_sample(p, first_sample++);
-      const Taps taps(sample, level);
+#pragma unroll 1
+    for (int point = kFused ? points_of(p, level_index) : p.points; point > 0; --point) {
+      Sample sample = load_sample(p, index++);
+      if constexpr (kFused) {
+        locate_sample(p, row / p.heads, level_index, level, sample);
+        sample.weight = softmax.weight(sample.weight);
+      }
+      const Taps taps(sample, level, kFused && p.discrete);
 #pragma unroll
       for (int corner = 0; corner < kCorners; ++corner) {
         if (taps.pixels[corner] == kOutside) continue;
@@ -57,15 +92,6 @@ __device__ __noinline__ float exact_sum(const Sampling& p, const T* channel, std
   }
   return sum;
 }
-
-/// A block keeps this many levels in shared memory.
-constexpr unsigned kKeptLevels = kWarp;
-
-/// A level past the last is empty.
-__device__ Map map_of(const Sampling& p, unsigned index) {
-  return Map(index < p.levels ? level_of(p, index) : Level{});
-}
-__device__ __noinline__ Map far_map(const Sampling& p, unsigned index) { return map_of(p, index); }
 
 /// The item that a lane works on.
 struct Task {
@@ -98,34 +124,51 @@ __device__ void add_samples(float (&sums)[kWidth], const std::byte* first_pixel,
   }
 }
 
+template <class T>
+__device__ T* output_of(const Problem& p, unsigned row, unsigned channel) {
+  return static_cast<T*>(p.output) + std::uint64_t{row} * static_cast<unsigned>(p.channels) + channel;
+}
+
+/// Tells whether some sum may not be finite.
 template <class T, int kWidth>
-__device__ void write_sums(const Problem& p, const Task& task, unsigned channel,
-                           const float (&sums)[kWidth]) {
-  T* output =
-      static_cast<T*>(p.output) + std::uint64_t{task.row} * static_cast<unsigned>(p.channels) + channel;
+__device__ bool write_sums(T* output, const float (&sums)[kWidth]) {
   cuda::Vector<T, kWidth> result;
-  bool spoiled = false;
+  float all = 0;
 #pragma unroll
   for (int i = 0; i < kWidth; ++i) {
     result.items[i] = from_float<T>(sums[i]);
-    spoiled |= sums[i] != sums[i];
+    all = i == 0 ? sums[i] : all + sums[i];
   }
   *reinterpret_cast<cuda::Vector<T, kWidth>*>(output) = result;
+  return !isfinite(all);
+}
+
+/// Goes through a lane's items again, for the outputs that are not finite. A call in the main loop would cost
+/// it registers.
+template <class T, int kWidth, bool kFused>
+__device__ __noinline__ void repair_sums(const Problem& p, const Plan& plan, unsigned in_tile,
+                                         unsigned channel, unsigned written_items) {
+  Item item;
+  for (unsigned turn = cuda::warp_index();; turn += blockDim.x / kWarp) {
+    item.move_to(plan, plan.blocks.divide(blockIdx.x).remainder, turn, in_tile);
+    if (__all_sync(kAllLanes, item.number >= plan.items)) return;
+    const T* value = static_cast<const T*>(p.value) + item.image * plan.image_bytes / sizeof(T) +
+                     item.head * p.channels + channel;
+    T* output = output_of<T>(p, item.row(p), channel);
 #pragma unroll 1
-  for (int i = 0; spoiled && i < kWidth; ++i) {
-    output[i] = from_float<T>(exact_sum(p, reinterpret_cast<const T*>(task.first_pixel) + i,
-                                        std::uint64_t{task.row} * p.levels * p.points));
+    for (int i = 0; i < kWidth && item.number < written_items; ++i) {
+      if (!isfinite(to_float(output[i])))
+        output[i] = from_float<T>(exact_sum<T, kFused>(p, value + i, item.row(p)));
+    }
   }
 }
 
 template <class T>
 constexpr int kMaxThreads = max_gather_threads(sizeof(T));
 
-/// `kPlain` promises that all three tensors have type T, and that the kept levels are all and an empty one.
-template <class T, int kWidth, int kInFlight, bool kPlain>
+template <class T, int kWidth, int kInFlight, class Source>
 __global__ __launch_bounds__(kMaxThreads<T>, 1) void gather_samples(const __grid_constant__ Problem p,
                                                                     const __grid_constant__ Plan plan) {
-  using Reader = SampleReader<T, (kWidth > 1), !kPlain>;
   Map* maps = reinterpret_cast<Map*>(cuda::shared_memory());
   const unsigned lane = cuda::lane_index();
   const unsigned group_lanes = plan.group_lanes;
@@ -139,7 +182,7 @@ __global__ __launch_bounds__(kMaxThreads<T>, 1) void gather_samples(const __grid
   const unsigned wanted_channel = (slab * group_lanes + member) * kWidth;
   const unsigned channel = pinned(min(wanted_channel, p.channels - kWidth));
   const unsigned written_items = pinned(lane < part_lanes && wanted_channel < p.channels ? plan.items : 0);
-  Gathers& gathers = reinterpret_cast<Gathers*>(maps + kKeptLevels)[cuda::warp_index()];
+  Gathers& gathers = reinterpret_cast<Gathers*>(maps + Source::kKeptMaps)[cuda::warp_index()];
   const auto address_of = [](const void* entry) {
     return pinned(static_cast<unsigned>(__cvta_generic_to_shared(entry)));
   };
@@ -155,37 +198,45 @@ __global__ __launch_bounds__(kMaxThreads<T>, 1) void gather_samples(const __grid
   unsigned turn = cuda::warp_index();
   Item next;
   next.move_to(plan, block, turn, in_tile);
-  Reader reader(p, std::uint64_t{next.row(p)} * samples);
+  Source source(p, next);
   const auto take_next = [&] {
-    const std::byte* sample_value = static_cast<const std::byte*>(p.value) + next.sample * plan.sample_bytes;
+    const std::byte* image_value = static_cast<const std::byte*>(p.value) + next.image * plan.image_bytes;
     const Task task{next.number, next.row(p),
-                    advance(sample_value, next.head * p.channels + channel, sizeof(T))};
+                    advance(image_value, next.head * p.channels + channel, sizeof(T))};
     turn += blockDim.x / kWarp;
     next.move_to(plan, block, turn, in_tile);
     return task;
   };
   Task task = take_next();
   cuda::await_previous_kernel();
-  auto upcoming = reader.load(p, min(own_sample, samples - 1));
-  if (threadIdx.x < kKeptLevels) maps[threadIdx.x] = map_of(p, threadIdx.x);
+  auto upcoming = source.load(p, plan, min(own_sample, samples - 1));
+#pragma unroll 1
+  for (unsigned i = threadIdx.x; i < Source::kKeptMaps; i += blockDim.x) maps[i] = Source::map_of(p, i);
   __syncthreads();
 
+  bool spoiled = false;
   for (; __any_sync(kAllLanes, task.number < plan.items); task = take_next()) {
     const std::byte* second_pixel = advance(task.first_pixel, p.pixels > 1, pixel_bytes);
     float sums[kWidth] = {};
+    typename Source::Weights weights;
 
     unsigned done = 0;
     do {
-      const Sample sample = Reader::convert(p, upcoming);
-      const unsigned level = plan.points.divide(min(done + own_sample, samples)).quotient;
+      const auto stated = Source::convert(p, upcoming);
+      const float weight = weights.weigh(plan, stated.weight, done == 0, done + own_sample < samples, sums);
+      const unsigned map_index = Source::map_index(plan, min(done + own_sample, samples));
+      const Map map = Source::kKeepsAllMaps || map_index < Source::kKeptMaps
+                          ? shared_at<Map>(first_map)[map_index]
+                          : Source::map_of(p, map_index);
+      const float2 place = Source::place(p, stated, map);
+
+      // Only now are the last load's registers free. Moving the next one's results would wait for them.
       const unsigned count = min(samples - done, group_lanes);
       done += plan.step;
-      if (done >= samples) reader = Reader(p, std::uint64_t{next.row(p)} * samples);
-      upcoming = reader.load(p, min((done < samples ? done : 0) + own_sample, samples - 1));
+      if (done >= samples) source = Source(p, next);
+      upcoming = source.load(p, plan, min((done < samples ? done : 0) + own_sample, samples - 1));
 
-      const Corners own(sample,
-                        kPlain || level < kKeptLevels ? shared_at<Map>(first_map)[level] : far_map(p, level),
-                        plan.last_pair);
+      const Corners own({place.x, place.y, weight}, map, plan.last_pair);
       __syncwarp();
       *shared_at<uint2>(own_pixels) = own.pixels;
       *shared_at<float4>(own_weights) = own.weights;
@@ -205,22 +256,17 @@ __global__ __launch_bounds__(kMaxThreads<T>, 1) void gather_samples(const __grid
 #pragma unroll
       for (int i = 0; i < kWidth; ++i) sums[i] += __shfl_xor_sync(kAllLanes, sums[i], gap);
     }
-    if (task.number < written_items) write_sums<T>(p, task, channel, sums);
+    weights.finish(plan, sums);
+    if (task.number < written_items) spoiled |= write_sums(output_of<T>(p, task.row, channel), sums);
   }
+  if (__any_sync(kAllLanes, spoiled))
+    repair_sums<T, kWidth, Source::kFused>(p, plan, in_tile, channel, written_items);
 }
 
-}  // namespace
-
-void gather(const Problem& p, const Plan& plan, bool vectors, cuda::Grid grid, const cuda::Launcher& launch) {
-  grid.shared_bytes = kKeptLevels * sizeof(Map) + grid.threads / kWarp * sizeof(Gathers);
-  const bool plain =
-      p.location_type == p.value_type && p.weight_type == p.value_type && p.levels < int{kKeptLevels};
-  with_float_type(p.value_type, [&]<class T>(T) {
-    constexpr int kWidth = cuda::kPerVector<T>;
-    if (!vectors) return launch(gather_samples<T, 1, 2, false>, grid, p, plan);
-    if (plan.group_lanes < 4) return launch(gather_samples<T, kWidth, 2, false>, grid, p, plan);
-    launch(plain ? gather_samples<T, kWidth, 4, true> : gather_samples<T, kWidth, 4, false>, grid, p, plan);
-  });
+template <class T, int kWidth, int kInFlight, class Source>
+void launch_gather(const Problem& p, const Plan& plan, cuda::Grid grid, const cuda::Launcher& launch) {
+  grid.shared_bytes = Source::kKeptMaps * sizeof(Map) + grid.threads / kWarp * sizeof(Gathers);
+  launch(gather_samples<T, kWidth, kInFlight, Source>, grid, p, plan);
 }
 
 }  // namespace perceptops::attention

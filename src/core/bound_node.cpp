@@ -1,4 +1,4 @@
-#include "core/layer.h"
+#include "core/bound_node.h"
 
 #include <algorithm>
 #include <array>
@@ -31,8 +31,8 @@ void follow_node_order(Port& port, std::span<const std::size_t> positions) {
   port.like = static_cast<int>(found - positions.begin());
 }
 
-LayerType resolve(const Operator& op, const Node& node) {
-  LayerType type{.op = &op, .node = &node, .signature = {}, .positions = {}, .attributes = {}};
+ResolvedNode resolve(const Operator& op, const Node& node) {
+  ResolvedNode type{.op = &op, .node = &node, .signature = {}, .positions = {}, .attributes = {}};
   for (const NodeInput& input : node.inputs) {
     const auto port = std::ranges::find(op.signature.inputs, input.port, &Port::name);
     type.positions.push_back(static_cast<std::size_t>(port - op.signature.inputs.begin()));
@@ -41,6 +41,7 @@ LayerType resolve(const Operator& op, const Node& node) {
   for (std::size_t i = 0; i < node.output_count; ++i) {
     type.signature.outputs.emplace_back(op.signature.outputs[i]).presence = Presence::kRequired;
   }
+  if (!node.last_output_flag.empty()) type.signature.outputs.back().presence = Presence::kOptional;
   for (Port& port : type.signature.inputs) follow_node_order(port, type.positions);
   for (Port& port : type.signature.outputs) follow_node_order(port, type.positions);
 
@@ -60,9 +61,9 @@ std::vector<Item> first(std::vector<Item> items, std::size_t count) {
 
 }  // namespace
 
-std::span<const LayerType> layer_types() {
-  static const std::vector<LayerType> types = [] {
-    std::vector<LayerType> all;
+std::span<const ResolvedNode> all_nodes() {
+  static const std::vector<ResolvedNode> types = [] {
+    std::vector<ResolvedNode> all;
     for (const Operator* op : operators()) {
       for (const Node& node : op->nodes) all.push_back(resolve(*op, node));
     }
@@ -72,7 +73,7 @@ std::span<const LayerType> layer_types() {
 }
 
 template <class Body>
-decltype(auto) Layer::as_node(const Body& body) const {
+decltype(auto) BoundNode::as_node(const Body& body) const {
   try {
     return body();
   } catch (const ArgumentError& error) {
@@ -84,7 +85,7 @@ decltype(auto) Layer::as_node(const Body& body) const {
 }
 
 template <class Item>
-std::vector<Item> Layer::in_operator_order(std::span<const Item> inputs) const {
+std::vector<Item> BoundNode::in_operator_order(std::span<const Item> inputs) const {
   if (type_->signature.repeats()) return {inputs.begin(), inputs.end()};
   const std::vector<std::size_t>& positions = type_->positions;
   if (inputs.size() > positions.size()) {
@@ -95,7 +96,8 @@ std::vector<Item> Layer::in_operator_order(std::span<const Item> inputs) const {
   return ordered;
 }
 
-Layer::Layer(const LayerType& type, const Attributes& attributes) : type_(&type) {
+BoundNode::BoundNode(const ResolvedNode& type, const Attributes& attributes)
+    : type_(&type), output_count_(type.node->output_count) {
   as_node([&] {
     const Node& node = *type.node;
     Attributes fields = node.presets;
@@ -106,7 +108,11 @@ Layer::Layer(const LayerType& type, const Attributes& attributes) : type_(&type)
         reject(attribute.name, "this attribute", "none");
       }
     }
-    operation_ = type.op->bind(fields);
+    bound_ = type.op->bind(fields);
+    if (!node.last_output_flag.empty() &&
+        bound_->attributes().find(node.last_output_flag)->second.front() == 0) {
+      --output_count_;
+    }
     const auto stated = attributes.find(node.type_attribute);
     if (!node.type_attribute.empty() && stated != attributes.end()) {
       stated_type_ = type_from_id(node.type_attribute, stated->second);
@@ -114,8 +120,8 @@ Layer::Layer(const LayerType& type, const Attributes& attributes) : type_(&type)
   });
 }
 
-Attributes Layer::attributes() const {
-  const Attributes fields = operation_->attributes();
+Attributes BoundNode::attributes() const {
+  const Attributes fields = bound_->attributes();
   Attributes spelled;
   for (const NodeAttribute& attribute : type_->node->attributes) {
     spelled.emplace(attribute.name, fields.find(attribute.field)->second);
@@ -127,7 +133,7 @@ Attributes Layer::attributes() const {
   return spelled;
 }
 
-bool Layer::accepts_prefix(std::span<const DType> inputs) const {
+bool BoundNode::accepts_prefix(std::span<const DType> inputs) const {
   const Signature& signature = type_->signature;
   if (inputs.size() > signature.inputs.size() && !signature.repeats()) return false;
   return std::ranges::any_of(signature.type_combinations(), [&](const std::vector<DType>& types) {
@@ -138,7 +144,7 @@ bool Layer::accepts_prefix(std::span<const DType> inputs) const {
   });
 }
 
-void Layer::check_types(std::span<const DType> inputs) const {
+void BoundNode::check_types(std::span<const DType> inputs) const {
   type_->signature.check_inputs(inputs);
   if (stated_type_ != DType::kNone && inputs.front() != stated_type_) {
     reject(type_->node->type_attribute, text("the input's type, ", name_of(inputs.front())),
@@ -146,38 +152,54 @@ void Layer::check_types(std::span<const DType> inputs) const {
   }
 }
 
-std::vector<Input> Layer::operator_inputs(std::span<const Input> inputs) const {
+std::vector<Input> BoundNode::operator_inputs(std::span<const Input> inputs) const {
   std::vector<DType> types(inputs.size());
   std::ranges::transform(inputs, types.begin(), &Input::dtype);
   check_types(types);
   return in_operator_order(inputs);
 }
 
-std::vector<DType> Layer::output_types(std::span<const DType> inputs) const {
+std::vector<DType> BoundNode::declared_output_types(std::span<const DType> inputs) const {
+  return as_node([&] {
+    const Signature& signature = type_->signature;
+    signature.check_count(inputs.size());
+    std::vector<DType> types(inputs.begin(), inputs.end());
+    for (std::size_t i = 0; i < types.size(); ++i) {
+      const std::vector<DType> possible = signature.possible_types(i);
+      if (std::ranges::count(possible, types[i]) == 0) types[i] = possible.front();
+    }
+    std::vector<DType> outputs(output_count_);
+    for (std::size_t i = 0; i < outputs.size(); ++i) outputs[i] = signature.output_type(i, types);
+    return outputs;
+  });
+}
+
+std::vector<DType> BoundNode::output_types(std::span<const DType> inputs) const {
   return as_node([&] {
     check_types(inputs);
-    return first(operation_->output_types(in_operator_order(inputs)), type_->node->output_count);
+    return first(bound_->output_types(in_operator_order(inputs)), output_count_);
   });
 }
 
-std::vector<SymbolicShape> Layer::output_shapes(InputShapes inputs) const {
-  return as_node(
-      [&] { return first(operation_->output_shapes(in_operator_order(inputs)), type_->node->output_count); });
+std::vector<SymbolicShape> BoundNode::output_shapes(InputShapes inputs) const {
+  return as_node([&] { return first(bound_->output_shapes(in_operator_order(inputs)), output_count_); });
 }
 
-std::vector<Output> Layer::describe_outputs(std::span<const Input> inputs) const {
-  return as_node([&] {
-    return first(operation_->describe_outputs(operator_inputs(inputs)), type_->node->output_count);
-  });
+std::vector<Output> BoundNode::describe_outputs(std::span<const Input> inputs) const {
+  return as_node([&] { return first(bound_->describe_outputs(operator_inputs(inputs)), output_count_); });
 }
 
-std::size_t Layer::workspace_size(std::span<const Input> inputs, Device device) const {
-  return as_node([&] { return operation_->workspace_size(operator_inputs(inputs), device); });
+std::size_t BoundNode::workspace_size(std::span<const Input> inputs, Device device) const {
+  return as_node([&] { return bound_->workspace_size(operator_inputs(inputs), device); });
 }
 
-void Layer::run(std::span<const Input> inputs, std::span<const Output> outputs,
-                const Context& context) const {
-  as_node([&] { operation_->run(operator_inputs(inputs), outputs, Call{context}); });
+WorkspaceSizes BoundNode::workspace_up_to(std::span<const Input> bounds, Device device) const {
+  return as_node([&] { return bound_->workspace_up_to(operator_inputs(bounds), device); });
+}
+
+void BoundNode::run(std::span<const Input> inputs, std::span<const Output> outputs,
+                    const Context& context) const {
+  as_node([&] { bound_->run(operator_inputs(inputs), outputs, Call{context}); });
 }
 
 }  // namespace perceptops

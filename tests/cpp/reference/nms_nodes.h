@@ -1,0 +1,14 @@
+#pragma once
+
+#include "reference/reference.h"
+
+// The internal operators of the folder nms.
+namespace perceptops::test::reference {
+
+std::vector<Expected> head_nms(const Attributes& attributes, const std::vector<Array>& in);
+std::vector<Expected> nvidia_batched_nms(const Attributes& attributes, const std::vector<Array>& in);
+std::vector<Expected> mmdeploy_batched_nms(const Attributes& attributes, const std::vector<Array>& in);
+std::vector<Expected> onnx_nms(const Attributes& attributes, const std::vector<Array>& in);
+std::vector<Expected> torchvision_nms(const Attributes& attributes, const std::vector<Array>& in);
+
+}  // namespace perceptops::test::reference

@@ -1,0 +1,10 @@
+# One program for each release, written against its public headers. None is ever edited.
+file(GLOB programs CONFIGURE_DEPENDS *.cpp)
+foreach(program ${programs})
+  cmake_path(GET program STEM name)
+  add_executable(${name} ${program})
+  target_link_libraries(${name} PRIVATE perceptops::perceptops)
+  target_compile_options(${name} PRIVATE -O0)
+  target_link_options(${name} PRIVATE $<TARGET_PROPERTY:perceptops_options,INTERFACE_LINK_OPTIONS>)
+  add_test(NAME ${name} COMMAND ${name})
+endforeach()
