@@ -8,6 +8,9 @@ from typing import Any, Literal, Protocol, type_check_only
 
 __version__: str
 
+# An input's type, shape, memory (an address or a buffer), and strides in elements or None.
+View = tuple[str, Sequence[int], object, Sequence[int] | None]
+
 @type_check_only
 class Port(Protocol):
     """An input takes any of `types`, or the type of input `like`. An output has its type, or that input's."""
@@ -17,12 +20,21 @@ class Port(Protocol):
     like: int | None
     optional: bool
     repeated: bool
+    strided: bool  # the kernels read it where it lies
+    added: int  # which of the operator's extensions brought it; 0 if it was there from the start
+    replaces: tuple[str, ...]  # attributes that are not used when it is given
 
 @type_check_only
 class Attribute(Protocol):
     name: str
-    kind: Literal["int", "float", "bool"]
+    kind: Literal["int", "float", "bool", "str"]
     length: int  # 0 for any
+    added: int
+    choices: tuple[str, ...]  # of a "str"; a node holds the position of one
+
+@type_check_only
+class Field(Attribute, Protocol):
+    default: Any
 
 @type_check_only
 class NodeAttribute(Attribute, Protocol):
@@ -34,7 +46,8 @@ class Operator(Protocol):
     name: str
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
-    attributes: tuple[Attribute, ...]
+    attributes: tuple[Field, ...]
+    internal: bool  # it serves only nodes, or a step of a function
 
 @type_check_only
 class Node(Protocol):
@@ -46,6 +59,7 @@ class Node(Protocol):
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
     attributes: tuple[NodeAttribute, ...]
+    defaults: Mapping[str, Any]  # by field: its value where the node does not state it
 
 def operators() -> tuple[Operator, ...]: ...
 def nodes() -> tuple[Node, ...]: ...
@@ -54,14 +68,14 @@ def why_no_cuda() -> str:
     """Why CUDA kernels cannot run in this process; empty if they can."""
 
 def describe(
-    operator: str, attributes: Mapping[str, object], inputs: list[tuple[str, Sequence[Any]] | None], /
+    operator: str, attributes: Mapping[str, object], inputs: Sequence[tuple[str, Sequence[Any]] | None], /
 ) -> list[tuple[str, tuple[Any, ...]]]:
     """Each output's type and shape, from the inputs'. An extent may be anything that adds and multiplies."""
 
 def run(
     operator: str,
     attributes: Mapping[str, object],
-    inputs: list[tuple[str, Sequence[int], object] | None],
+    inputs: Sequence[View | None],
     allocate: Callable[[tuple[int, ...], str], object],
     device: int,
     stream: int,
@@ -70,18 +84,34 @@ def run(
 ) -> list[Any]:
     """Runs an operator without the GIL, and gives the arrays that hold its outputs.
 
-    An input is its type, shape and memory. Memory is dense, and is an address or a buffer. `allocate` takes a
-    shape and a type, and gives a new array with its address, or one that is a buffer.
+    `allocate` takes a shape and a type, and gives a new array with its address, or one that is a buffer.
     """
 
-def run_on_buffers(
-    operator: str,
-    attributes: Mapping[str, object],
-    inputs: list[Any],
-    allocate: Callable[[tuple[int, ...], str], object],
-    /,
-) -> list[Any] | None:
-    """`run` on the CPU, for inputs that describe themselves. None unless the kernels read all in place."""
+@type_check_only
+class _PlainCaller:
+    def call(
+        self,
+        operator: str,
+        attributes: dict[str, Any],
+        inputs: list[Any],
+        batchless: tuple[int, ...],
+        squeezed: tuple[int, ...],
+        /,
+    ) -> list[Any] | None:
+        """A whole call with no Python in it. None unless it is valid and reads every input in place.
+
+        The last two arguments are those of `run_converted`.
+        """
+
+class NumpyCaller(_PlainCaller):
+    def __init__(self, array_type: type, types: Mapping[str, object], table: object, /) -> None: ...
+
+class TorchCaller(_PlainCaller):
+    """It looks at each tensor, and leaves torch's modes and transforms to its caller."""
+
+    def __init__(
+        self, table: object, types: Mapping[str, object], torch: Mapping[str, object], /
+    ) -> None: ...
 
 def import_dlpack(capsule: object, /) -> tuple[object, int, int, int, tuple[int, ...], tuple[int, ...]]:
     """The memory's owner, its address, DLPack's type code and bits, its shape, and strides in elements."""

@@ -17,9 +17,15 @@ def port_at(operator: _native.Operator, position: int) -> _native.Port:
     return ports[position] if position < len(ports) else ports[-1]
 
 
+def types_of(operator: _native.Operator, port: _native.Port) -> tuple[str, ...]:
+    """An input's own types, or if it has none, those of the input that it follows."""
+    return port.types if port.types or port.like is None else operator.inputs[port.like].types
+
+
 def has_kernel(operator: _native.Operator, position: int, types: list[str | None]) -> bool:
     """Whether the kernels read one input as it is, among inputs of these types."""
     port, dtype = port_at(operator, position), types[position]
-    if port.like is not None and dtype == types[port.like]:
-        return dtype in operator.inputs[port.like].types
-    return dtype in port.types
+    follows = (
+        port.like is not None and dtype == types[port.like] and dtype in operator.inputs[port.like].types
+    )
+    return follows or dtype in port.types

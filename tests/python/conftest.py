@@ -6,10 +6,35 @@ from pathlib import Path
 
 import pytest
 
+from manual import blocks_run_by
+
 ROOT = Path(__file__).resolve().parents[2]
 
 # Otherwise ONNX Runtime reports each session to its makers. The tests stay on this machine.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+
+class ModuleThatMayNeedTorch(pytest.Module):
+    """Skips a file whose imports need torch, in whatever order they stand."""
+
+    def collect(self):
+        try:
+            return super().collect()
+        except self.CollectError as error:
+            if isinstance(error.__cause__, ModuleNotFoundError) and error.__cause__.name == "torch":
+                pytest.skip("needs torch: ./test --all installs it", allow_module_level=True)
+            raise
+
+
+def pytest_pycollect_makemodule(module_path, parent):
+    return ModuleThatMayNeedTorch.from_parent(parent, path=module_path)
+
+
+@pytest.fixture
+def manual_block(request):
+    """The one block of the manual that says it is run by this test."""
+    (block,) = blocks_run_by(f"{request.path.relative_to(ROOT)}::{request.node.originalname}")
+    return block
 
 
 def pytest_runtest_setup(item):

@@ -5,6 +5,8 @@ import pytest
 
 import perceptops
 import reference
+from perceptops._arrays.numpy import NUMPY
+from perceptops._conversions import run_converted
 
 onnx = pytest.importorskip("onnx", reason="needs the onnx extra")
 ort = pytest.importorskip("onnxruntime", reason="needs the onnx extra")
@@ -109,13 +111,21 @@ def expected_of(op_type, arrays, attributes, operators=reference):
         if spec.field and spec.name in attributes
     }
     for spec in (spec for spec in node.attributes if spec.field in fields):
-        values = [{"int": int, "float": float, "bool": bool}[spec.kind](one) for one in fields[spec.field]]
+        kinds = {"int": int, "float": float, "bool": bool, "str": spec.choices.__getitem__}
+        values = [kinds[spec.kind](one) for one in fields[spec.field]]
         fields[spec.field] = values[0] if spec.length == 1 else values
+    if node.operator.endswith("_nms"):  # no function: test_nms_nodes.py has their outside checks
+        inputs = [*arrays, *[None] * (len(node.inputs) - len(arrays))]
+        return run_converted(NUMPY, node.operator, {**node.defaults, **fields}, inputs)[: len(node.outputs)]
     if node.operator == "nms":
         return _expected_detections(node, arrays, fields, operators)
     if node.operator == "flatten_concat":
         joined = operators.flatten_concat(arrays, axis=fields["axis"])
         return [np.repeat(joined[:1], len(joined), 0) if fields["ignore_batch"] else joined]
+    if node.operator == "nms_rotated":  # the function spells "no limit" otherwise, and reshapes the count
+        return run_converted(NUMPY, node.operator, fields, [*arrays, None, None][:4])
+    if op_type == "PPScatterPlugin":
+        return [operators.pillar_scatter(arrays[0][None], arrays[1][None], arrays[2], **fields)]
     result = getattr(operators, node.operator)(*arrays, **fields)
     if op_type == "MMCVMultiScaleDeformableAttention":
         return [result.reshape(*result.shape[:2], result.shape[2] * result.shape[3])]
@@ -129,6 +139,8 @@ def _expected_detections(node, arrays, fields, operators):
     else:
         fields.setdefault("max_candidates", 5000)
     fields["max_candidates"] = fields.get("max_candidates") or None
+    if not fields.get("max_per_class"):
+        fields.pop("max_per_class", None)
     fields["background_class"] = (
         None if fields.get("background_class", -1) < 0 else fields["background_class"]
     )

@@ -6,6 +6,9 @@ from torch_support import torch
 
 transformers = pytest.importorskip("transformers")
 
+# The manual's. A folder of that name is read in place of a download.
+CHECKPOINT = "PekingU/rtdetr_r18vd"
+
 RESNET = {
     "embedding_size": 8,
     "hidden_sizes": [8, 16, 24, 32],
@@ -23,6 +26,15 @@ TRANSFORMER = {
     "decoder_attention_heads": 2,
     "num_labels": 5,
 }
+SEGMENTER = {
+    "hidden_dim": 64,
+    "num_queries": 6,
+    "encoder_layers": 2,
+    "decoder_layers": 2,
+    "encoder_feedforward_dim": 32,
+    "dim_feedforward": 32,
+    "num_attention_heads": 2,
+}
 
 
 def deformable_detr():
@@ -32,25 +44,64 @@ def deformable_detr():
     return transformers.DeformableDetrForObjectDetection(config)
 
 
-def rt_detr():
-    config = transformers.RTDetrConfig(
+def _real_time(family, **options):
+    config = getattr(transformers, f"{family}Config")(
         backbone_config=transformers.RTDetrResNetConfig(**RESNET),
         encoder_in_channels=[16, 24, 32],
         encoder_hidden_dim=32,
         decoder_in_channels=[32, 32, 32],
         **TRANSFORMER,
+        **options,
     )
-    return transformers.RTDetrForObjectDetection(config)
+    return getattr(transformers, f"{family}ForObjectDetection")(config)
+
+
+def rt_detr():
+    return _real_time("RTDetr")
+
+
+def rt_detr_v2():
+    return _real_time("RTDetrV2", decoder_offset_scale=0.4)
+
+
+def rt_detr_v2_discrete():
+    return _real_time("RTDetrV2", decoder_method="discrete")
+
+
+def d_fine():
+    return _real_time("DFine", decoder_n_points=[3, 6, 3])
+
+
+def deim_v2():
+    return _real_time("Deimv2", decoder_n_points=[4, 2, 1])
+
+
+def _resnet(stages):
+    """transformers cannot pickle the usual backbone of these, Swin."""
+    return transformers.ResNetConfig(**RESNET | {"out_indices": stages})
+
+
+def mask2former():
+    config = transformers.Mask2FormerConfig(
+        backbone_config=_resnet([1, 2, 3, 4]), feature_size=64, mask_feature_size=64, **SEGMENTER
+    )
+    return transformers.Mask2FormerForUniversalSegmentation(config)
+
+
+def oneformer():
+    config = transformers.OneFormerConfig(
+        backbone_config=_resnet([1, 2, 3, 4]), conv_dim=64, mask_dim=64, query_dec_layers=1, **SEGMENTER
+    )
+    return transformers.OneFormerForUniversalSegmentation(config)
 
 
 def grounding_dino():
-    swin = transformers.SwinConfig(
-        embed_dim=8, depths=[1, 1, 1, 1], num_heads=[1, 1, 2, 2], window_size=2, out_indices=[2, 3, 4]
-    )
     bert = transformers.BertConfig(
         vocab_size=1100, hidden_size=16, num_hidden_layers=1, num_attention_heads=2, intermediate_size=16
     )
-    config = transformers.GroundingDinoConfig(backbone_config=swin, text_config=bert, **TRANSFORMER)
+    config = transformers.GroundingDinoConfig(
+        backbone_config=_resnet([2, 3, 4]), text_config=bert, **TRANSFORMER
+    )
     return transformers.GroundingDinoForObjectDetection(config)
 
 
@@ -61,4 +112,7 @@ def seeded(build):
     for parameter in model.parameters():
         if parameter.ndim > 1:
             torch.nn.init.normal_(parameter, std=parameter[0].numel() ** -0.5)
+    for layer in model.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):  # RT-DETR starts at 0.01, and its features then vanish.
+            torch.nn.init.ones_(layer.weight)
     return model

@@ -126,7 +126,7 @@ def test_half_boxes_with_wider_scores_are_widened():
 def test_level_tables_may_be_lists():
     sample = samples()["deformable_attention"]
     value, _, _, locations, weights = sample.inputs
-    assert_same(sample(value, LEVELS, [0, 35], locations, weights), sample())
+    assert_same(sample(value, LEVELS, [0, 108, 138], locations, weights), sample())
 
 
 def test_nms_of_one_image():
@@ -204,16 +204,23 @@ def test_signatures_are_the_published_ones():
         return str(inspect.Signature([p.replace(annotation=p.empty) for p in parameters]))
 
     assert {name: plain(getattr(perceptops, name)) for name in NAMES} == {
-        "nms": "(boxes, scores, *, anchors=None, score_threshold=0.25, iou_threshold=0.45, "
-        "max_output_boxes=100, max_candidates=None, background_class=None, class_agnostic=False, "
-        "sigmoid=False, box_format='corners')",
+        "nms": "(boxes, scores, *, anchors=None, labels=None, score_threshold=0.25, iou_threshold=0.45, "
+        "max_output_boxes=100, max_candidates=None, max_per_class=None, background_class=None, "
+        "class_agnostic=False, best_class_only=False, strict=False, sigmoid=False, box_format='corners')",
         "topk": "(x, k, *, axis=-1, largest=True)",
         "deformable_attention": "(value, spatial_shapes, level_start_index, sampling_locations, "
         "attention_weights)",
+        "fused_deformable_attention": "(value, spatial_shapes, level_start_index, reference_points, offsets, "
+        "logits, *, points_per_level=None, offset_scale=0.5, discrete=False)",
         "voxelize": "(points, num_points=None, *, point_cloud_range, voxel_size, max_voxels, "
         "max_points_per_voxel, num_features=None)",
         "flatten_concat": "(inputs, *, axis=1)",
-        "pillar_scatter": "(features, coords, count, *, dense_shape)",
+        "pillar_scatter": "(features, coords, count=None, *, dense_shape, batch_size=None)",
+        "nms_rotated": "(boxes, scores, *, labels=None, num_boxes=None, overlap='iou', greedy=True, "
+        "score_threshold=0.25, iou_threshold=0.45, max_output_boxes=100, max_candidates=None, "
+        "max_per_class=None, background_class=None, class_agnostic=False, best_class_only=False, "
+        "sigmoid=False, strict=False)",
+        "rotated_iou": "(a, b, *, aligned=False, overlap='iou')",
         "decode_boxes_3d": "(class_logits, deltas, direction_logits, *, point_cloud_range, anchors, "
         "anchor_bottom_height, score_threshold=0.0, dir_offset=0.78539, dir_limit_offset=0.0, "
         "num_dir_bins=2)",

@@ -21,6 +21,8 @@ pytest.importorskip("onnxruntime")
 import tensorrt_stand_in
 from perceptops.cli._engines import runner
 
+OPERATOR_COUNT = len(samples())
+
 
 def install(monkeypatch, copy):
     try:
@@ -52,6 +54,13 @@ def faults_of(result):
     return {key: row for key, row in rows_of(result).items() if row != ("perceptops", "right")}
 
 
+def test_the_manuals_command_passes(trt, cli, manual_block):
+    ((program, *words),) = manual_block.commands()
+    assert program == "perceptops"
+    assert faults_of(result := cli(*words)) == {}
+    assert result.returncode == 0
+
+
 def test_every_operator_has_a_sample_with_a_varied_answer():
     operator_of = {node.name: node.operator for node in _native.nodes()}
     assert sorted(operator_of[sample.node] for sample in samples()) == sorted(set(operator_of.values()))
@@ -65,8 +74,8 @@ def test_the_librarys_count_of_launches_starts_at_zero():
 
 def test_every_route_passes(cli, trt):
     result = cli("check-tensorrt")
-    assert (result.returncode, len(rows_of(result)), faults_of(result)) == (0, 21, {})
-    assert trt.namespaces == [""] * 7 + ["perceptops"] * 7 + [""] * 7
+    assert (result.returncode, len(rows_of(result)), faults_of(result)) == (0, 3 * OPERATOR_COUNT, {})
+    assert trt.namespaces == [""] * OPERATOR_COUNT + ["perceptops"] * OPERATOR_COUNT + [""] * OPERATOR_COUNT
 
 
 def test_it_says_when_another_plugin_ran(cli, trt):
@@ -85,7 +94,7 @@ def test_it_reports_wrong_values_and_failed_builds_and_goes_on(cli, trt):
 
     trt.tamper, trt.unbuildable = tamper, "EfficientNMS_TRT"
     result = cli("check-tensorrt", "--route", "takeover")
-    assert (result.returncode, len(rows_of(result))) == (1, 7)
+    assert (result.returncode, len(rows_of(result))) == (1, OPERATOR_COUNT)
     assert {node: verdict for (_, node), (_, verdict) in faults_of(result).items()} == {
         "EfficientNMS_TRT": "FAILED: TensorRT could not build the engine",
         "TopkLastDim": "WRONG: 1 of 40 values of output 1 are not the CPU's",
@@ -123,7 +132,7 @@ def test_the_stand_ins_run_time_methods_are_tensorrts():
 def test_every_route_passes_with_tensors_on_a_gpu(cli, monkeypatch):
     install(monkeypatch, partial(_native.cuda_copy, 0))
     result = cli("check-tensorrt")
-    assert (result.returncode, len(rows_of(result)), faults_of(result)) == (0, 21, {})
+    assert (result.returncode, len(rows_of(result)), faults_of(result)) == (0, 3 * OPERATOR_COUNT, {})
 
 
 @pytest.mark.gpu
@@ -132,4 +141,4 @@ def test_every_route_passes_in_tensorrt():
     result = subprocess.run(
         [sys.executable, "-m", "perceptops", "check-tensorrt"], capture_output=True, text=True
     )
-    assert (result.returncode, len(rows_of(result))) == (0, 21), result.stdout + result.stderr
+    assert (result.returncode, len(rows_of(result))) == (0, 3 * OPERATOR_COUNT), result.stdout + result.stderr

@@ -1,12 +1,14 @@
 """The cloud readers: every format gives the same points, and a bad file gets its cause."""
 
 import pickle
+import struct
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from perceptops.cli._readers.clouds import read_cloud
+from perceptops._io.clouds import read_cloud
 
 # Eighths are exact in every format.
 POINTS = np.random.default_rng(0).integers((8, -160, -16, 0), (400, 160, 0, 8), (60, 4)) / 8
@@ -17,6 +19,14 @@ PLY = (
     + "".join(f"property float {n}\n" for n in "xyzi")
     + "end_header\n"
 )
+BYTES = POINTS.astype("<f4").tobytes()
+FACES = "element face 2\nproperty list uchar int vertex_indices\n"
+FACE_BYTES = struct.pack("<B3iB4i", 3, 0, 1, 2, 4, 0, 1, 2, 3)
+
+
+def binary_ply(before, after):
+    header = PLY.format("binary_little_endian").replace("element", before + "element")
+    return header.replace("end_header", after + "end_header").encode()
 
 
 def text(separator=",", rows=ROWS, end="\n"):
@@ -24,10 +34,8 @@ def text(separator=",", rows=ROWS, end="\n"):
 
 
 def read(tmp_path, name, content, **options):
-    if module := {".pcd": "pypcd4", ".ply": "trimesh"}.get(Path(name).suffix):
-        pytest.importorskip(module)
     (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-    return read_cloud(tmp_path / name, **options)
+    return read_cloud(tmp_path / name, **options).points
 
 
 def scan(columns, count):
@@ -68,6 +76,31 @@ SAME_CLOUD = {
     "ascii.ply": PLY.format("ascii") + text(" ", end="\r\n\r\n"),
     "little.ply": PLY.format("binary_little_endian").encode() + POINTS.astype("<f4").tobytes(),
     "big.ply": PLY.format("binary_big_endian").encode() + POINTS.astype(">f4").tobytes(),
+    "matlab.txt": "% x y z\n" + text(" "),
+    "r-write-table.txt": '"x" "y" "z" "i"\n' + text(" ", [[f'"{n}"', *row] for n, row in enumerate(ROWS, 1)]),
+    "pandas-whole-column.csv": "0,1,2,3\n"
+    + text(rows=[[f"{x:.3f}", *rest] for x, (_, *rest) in zip(POINTS[:, 0], ROWS, strict=True)]),
+    "timestamps.csv": text(rows=[["2024-01-01T00:00:00", *row] for row in ROWS]),
+    "two-scans.pts": "30\n" + text(" ", ROWS[:30]) + "30\n" + text(" ", ROWS[30:]),
+    "utf32.txt": text(" ").encode("utf-32"),
+    "version-5.pcd": PCD.format("ascii").replace("0.7", ".5") + text(" "),
+    "oldest.pcd": "COLUMNS x y z i\nPOINTS 60\nDATA ascii\n" + text(" "),
+    "brackets.pcd": PCD.format("binary").replace(" i\n", " Roughness_(0.1)\n").encode() + BYTES,
+    "padded.pcd": b"FIELDS x y z _ i\nSIZE 4 4 4 1 4\nTYPE F F F U F\nCOUNT 1 1 1 4 1\n"
+    + b"POINTS 60\nDATA binary\n"
+    + np.insert(POINTS, 3, 7, axis=1).astype("<f4").tobytes(),
+    "latin1.ply": (PLY.format("ascii").replace("element", "comment M\xfcnchen\nelement") + text(" ")).encode(
+        "latin-1"
+    ),
+    "pcl.ply": binary_ply("", "element face 0\nelement camera 1\nproperty float view_px\n")
+    + BYTES
+    + bytes(4),
+    "triangles-and-quads.ply": binary_ply("", FACES) + BYTES + FACE_BYTES,
+    "faces-first.ply": binary_ply(FACES, "") + FACE_BYTES + BYTES,
+    "list-in-a-vertex.ply": binary_ply("", "property list uchar uchar views\n")
+    + b"".join(
+        point.astype("<f4").tobytes() + bytes([n % 3] * (1 + n % 3)) for n, point in enumerate(POINTS)
+    ),
     "UPPER.BIN": POINTS.astype("<f4").tobytes(),
 }
 
@@ -86,7 +119,7 @@ def test_numpy_files(tmp_path, array):
     np.save(tmp_path / "a.npy", array)
     np.savez(tmp_path / "a.npz", points=array, pose=np.eye(4))
     for name in ("a.npy", "a.npz"):
-        np.testing.assert_array_equal(read_cloud(tmp_path / name), POINTS)
+        np.testing.assert_array_equal(read_cloud(tmp_path / name).points, POINTS)
 
 
 @pytest.mark.parametrize("name", ["a.las", "a.laz"])
@@ -97,18 +130,47 @@ def test_las_keeps_map_coordinates_and_notices_a_cut(tmp_path, name):
     cloud.header.offsets, cloud.header.scales = (5e5, 5e6, 0), (0.125,) * 3
     cloud.x, cloud.y, cloud.z, cloud.intensity = points.T
     cloud.write(tmp_path / name)
-    np.testing.assert_array_equal(read_cloud(tmp_path / name), points)
+    np.testing.assert_array_equal(read_cloud(tmp_path / name).points, points)
     with pytest.raises(ValueError, match="cut off"):
         read(tmp_path, name, (tmp_path / name).read_bytes()[: -cloud.point_format.size])
 
 
+def test_a_damaged_count_in_a_las_header_is_refused_at_once(tmp_path):
+    laspy = pytest.importorskip("laspy")
+    cloud = laspy.create(point_format=3, file_version="1.2")
+    cloud.x, cloud.y, cloud.z = POINTS.T[:3]
+    cloud.write(tmp_path / "a.las")
+    for offset, things in ((100, "variable-length records"), (107, "points")):
+        content = bytearray((tmp_path / "a.las").read_bytes())
+        struct.pack_into("<I", content, offset, 2**31)
+        with pytest.raises(ValueError, match=f"promises 2147483648 {things}"):
+            read(tmp_path, "b.las", content)
+
+
 def test_compressed_pcd(tmp_path):
-    pypcd4 = pytest.importorskip("pypcd4")
-    points = np.repeat(POINTS, 4, axis=0)
-    pypcd4.PointCloud.from_xyzi_points(points).save(tmp_path / "a.pcd", pypcd4.Encoding.BINARY_COMPRESSED)
-    np.testing.assert_array_equal(read_cloud(tmp_path / "a.pcd"), points)
+    lzf = pytest.importorskip("lzf")
+    block = lzf.compress(POINTS.T.astype("<f4").tobytes(), 2 * len(BYTES))
+    content = PCD.format("binary_compressed").encode() + struct.pack("<II", len(block), len(BYTES)) + block
+    np.testing.assert_array_equal(read(tmp_path, "a.pcd", content), POINTS)
     with pytest.raises(ValueError, match="cut off"):
-        read(tmp_path, "a.pcd", (tmp_path / "a.pcd").read_bytes()[:-40])
+        read(tmp_path, "a.pcd", content[:-40])
+
+
+def test_a_colour_packed_in_a_float_becomes_its_number(tmp_path):
+    records = POINTS.astype("<f4")
+    records.view("<u4")[:, 3] = 0xFFC08040  # Opaque orange is a NaN.
+    content = PCD.format("binary").replace(" i\n", " rgb\n").encode() + records.tobytes()
+    assert set(read(tmp_path, "a.pcd", content)[:, 3]) == {0xC08040}
+
+
+def test_text_takes_little_more_memory_than_its_numbers(tmp_path):
+    (tmp_path / "a.csv").write_text(text() * 500)
+    tracemalloc.start()
+    points = read_cloud(tmp_path / "a.csv").points
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert len(points) == 30000
+    assert peak < 3 * points.nbytes
 
 
 @pytest.mark.parametrize("columns", [3, 4, 5])
@@ -121,15 +183,31 @@ def test_flags_settle_what_the_file_leaves_open(tmp_path):
     assert read(tmp_path, "a.bin", np.ones(20, "f4").tobytes(), columns=5).shape == (4, 5)
     assert read(tmp_path, "a.pcd.bin", np.ones(20, "f4").tobytes()).shape == (4, 5)
     np.testing.assert_array_equal(read(tmp_path, "a.csv", text(), fields="4,2,1"), POINTS[:, [3, 1, 0]])
+    assert read(tmp_path, "a.csv", "0,1,2\n4,5,6\n", skip_lines=0).tolist() == [[0, 1, 2], [4, 5, 6]]
+    assert read(tmp_path, "a.csv", "0,1,2\n4,5,6\n", skip_lines=1).tolist() == [[4, 5, 6]]
+    assert read(tmp_path, "a.csv", "1,234;5;6\n", decimal_mark=".").tolist() == [[1234, 5, 6]]
+    assert read(tmp_path, "a.csv", "1,234;5.000,5;6\n", decimal_mark=",").tolist() == [[1.234, 5000.5, 6]]
     named = read(tmp_path, "a.csv", "gain,north,east,up\n" + text(), fields="East,north,up")
     np.testing.assert_array_equal(named, POINTS[:, [2, 1, 3]])
 
 
 BAD = {
-    "ambiguous.bin": (np.ones(20, "f4").tobytes(), "--columns 4 or --columns 5"),
+    "ambiguous.bin": (np.ones(20, "f4").tobytes(), "`columns` 4 or `columns` 5"),
     "cut-in-a-value.bin": (scan(4, 600).tobytes()[:-1], "cut off"),
     "cut-to-a-multiple-of-five.bin": (scan(4, 600).tobytes()[:-20], "points of 4: the file is cut off"),
-    "six.bin": (scan(6, 600).tobytes(), "--columns 6"),
+    "six.bin": (scan(6, 600).tobytes(), "`columns` 6"),
+    "ten.bin": (
+        np.hstack([scan(3, 2000), np.random.default_rng(2).random((2000, 7), "f4")]).tobytes(),
+        "`columns` 10",
+    ),
+    "big-endian.bin": (scan(4, 601).astype(">f4").tobytes(), "no likely float32"),
+    "integers.bin": ((scan(4, 600) * 100).astype("i4").tobytes(), "no likely float32"),
+    "cut.pts": ("90\n" + text(" "), "promises 90 points and 60 follow"),
+    "gaps.csv": ("x,y,z,i,ring\n1.5,2,3,77,1\n4.5,5,6,,2\n7.5,8,9,,3\n", "line 3: .* column i with `fields`"),
+    "row-numbers.csv": (text(rows=[[str(n), *row] for n, row in enumerate(ROWS, 5)]), "counts the rows"),
+    "time-first.csv": ("time,east,north,up\n" + text(), "time is among the first three"),
+    "point-or-names.csv": ("0,1,2\n4,5,6\n7,8,9\n", "`skip_lines` 0 for a point"),
+    "picture.pcd": (PCD.format("ascii").replace("x y z i", "r g b a") + text(" "), "one each of x, y and z"),
     "float64.bin": (scan(4, 600).astype(np.float64).tobytes(), "float64"),
     "empty.bin": (b"", "empty"),
     "cut.csv": (text() + "1.5,2", "line 61: expected 4 values, found 2: the file is cut off"),
@@ -139,10 +217,10 @@ BAD = {
     "units-in-cells.csv": (text(rows=[[x + "m", *rest] for x, *rest in ROWS]), "line 1: .* is not a number"),
     "thousands.csv": ("1,234;5;6\n7;8;9\n", "line 1: the comma in 1,234"),
     "two-marks.csv": ("1,25;5.5;6\n7;8;9\n", "line 1: the comma in 1,25"),
-    "no-z.csv": ("x,y,height,i\n" + text(), "--fields"),
+    "no-z.csv": ("x,y,height,i\n" + text(), "`fields`"),
     "two-columns.csv": ("1,2\n3,4\n", "three numbers"),
     "header-only.csv": ("x,y,z\n", "three numbers"),
-    "binary.csv": (bytes(range(256)), "not text"),
+    "binary.csv": (bytes(range(256)), "three numbers"),
     "cut.pcd": (SAME_CLOUD["binary.pcd"][:-16], "promises 60 points and 59 follow"),
     "cut-ascii.pcd": (PCD.format("ascii") + text(" ", ROWS[:9]), "cut off"),
     "junk.pcd": ("hello", "not PCD"),

@@ -52,6 +52,13 @@ def test_detections_are_named_and_drawn_on_the_picture_beside_the_head(cli):
     assert drawn.getpixel((30, 50)) == (255, 255, 255) != drawn.getpixel((10, 50))
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
+def test_labels_in_any_form_of_unicode(cli, encoding):
+    Path("names.txt").write_bytes("K\xe4fer\r\ntraffic light \r\n\r\n".encode(encoding))
+    found = detect(cli, "a.npz", "--labels", "names.txt")
+    assert [each["label"] for each in found] == ["K\xe4fer", "traffic light", "traffic light"]
+
+
 def test_a_batch_gets_a_picture_for_each_image(cli):
     np.savez("two.npz", boxes=[BOXES, BOXES], scores=[SCORES * 0, SCORES])
     assert [found["image"] for found in detect(cli, "two.npz")] == [1, 1, 1]
@@ -92,8 +99,8 @@ def test_a_raw_head_is_recognised_and_its_letterbox_undone(cli, layout, margin):
         ({"head": np.ones((1, 300, 9))}, "", "--layout"),
         ({"head": -np.ones((1, 420, 85))}, "", "--input-size"),
         ({"head": -np.ones((1, 420, 85))}, "--input-size 64 64", "84 anchors, not 420"),
-        ({"head": np.ones(7)}, "", "expected a YOLO head"),
-        ({"bboxes": BOXES, "conf": SCORES}, "", "boxes and scores"),
+        ({"head": np.ones(7)}, "", "expected one YOLO head"),
+        ({"a": BOXES, "b": BOXES}, "", "pass --boxes NAME"),
         ({"boxes": BOXES, "scores": SCORES[:2]}, "", "nms: "),
         ({"boxes": BOXES, "scores": np.array([None] * 3)}, "", "never loaded"),
         ({"boxes": BOXES, "scores": SCORES}, "--image nowhere.png", "nowhere.png: No such file"),
@@ -110,8 +117,8 @@ def test_a_bad_head_gets_its_cause(cli, arrays, flags, cause):
 def test_real_heads(cli, data):
     heads = [data / "heads" / f"{name}.npz" for name in ("yolox_astronaut", "yolox_coffee", "rfb320_coffee")]
     astronaut, coffee, faces = cli("nms", *heads, "--image", data / "images").stdout.splitlines()
-    assert ": 1 detection ->" in astronaut
-    assert ": 2 detections ->" in coffee
+    assert ": 1 detection, read as boxes and scores of 80 classes" in astronaut
+    assert ": 2 detections," in coffee
     assert "--background-class 0" in faces
 
 

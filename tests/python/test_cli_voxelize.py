@@ -81,6 +81,52 @@ def test_a_bad_file_fails_the_run_but_not_the_others(cli, tmp_path):
     assert [path.name for path in (tmp_path / "perceptops-results").iterdir()] == ["a.npy.voxels.npz"]
 
 
+def test_a_reader_that_panics_costs_only_its_own_file(cli, tmp_path, monkeypatch):
+    class PanicException(BaseException):
+        """As Rust's bindings raise it."""
+
+    def panic(*_, **__):
+        raise PanicException("capacity overflow")
+
+    monkeypatch.setattr(pytest.importorskip("laspy"), "open", panic)
+    (tmp_path / "0.laz").write_bytes(b"LASF" + bytes(300))
+    done = cli("voxelize", "0.laz", "a.npy")
+    assert "0.laz: the file is cut off, damaged or not LAZ (capacity overflow)" in done.stderr
+    assert (done.returncode, len(result("a.npy")["coords"]) > 0) == (1, True)
+
+
+def test_an_empty_folder_is_reported_and_the_others_go_on(cli, tmp_path):
+    (tmp_path / "empty").mkdir()
+    done = cli("voxelize", "empty", "a.npy")
+    assert done.returncode == 1
+    assert "empty: the folder holds no .bin" in done.stderr
+    assert "a.npy: " in done.stdout
+
+
+def test_linked_folders_are_followed_once_and_a_broken_link_is_reported(cli, tmp_path):
+    for folder in ("scans", "elsewhere"):
+        (tmp_path / folder).mkdir()
+    np.save("elsewhere/b.npy", CLOUD)
+    for link, target in {
+        "day": "../elsewhere",
+        "same-day": "../elsewhere",
+        "up": "..",
+        "c.npy": "gone",
+    }.items():
+        (tmp_path / "scans" / link).symlink_to(target)
+    done = cli("voxelize", "scans", "--no-picture")
+    assert [line.partition(":")[0] for line in done.stdout.splitlines()] == ["scans/day/b.npy"]
+    assert "scans/c.npy: No such file" in done.stderr
+
+
+def test_the_result_says_which_columns_it_used_and_an_error_names_the_flag(cli, tmp_path):
+    (tmp_path / "a.csv").write_text("label;z;y;x\ncar;1;2;3,000\n")
+    assert "pass --decimal-mark . or --decimal-mark ," in cli("voxelize", "a.csv").stderr
+    assert "columns x y z of 4" in cli("voxelize", "a.csv", "--decimal-mark", ",").stdout
+    assert result("a.csv")["fields"].tolist() == ["x", "y", "z"]
+    assert result("a.csv")["features"][0, 0, :3].tolist() == [3, 2, 1]
+
+
 def test_a_failed_write_leaves_the_earlier_result(cli, tmp_path, monkeypatch):
     def files():
         return {path: path.read_bytes() for path in (tmp_path / "perceptops-results").iterdir()}
@@ -126,8 +172,8 @@ def test_the_picture_has_forward_up_and_left_left(cli):
     ],
 )
 def test_real_scans_need_no_flag(cli, data, name, summary):
-    if not name.endswith(".bin"):
-        pytest.importorskip("pypcd4" if name.endswith(".pcd") else "trimesh")
+    if "compressed" in name:
+        pytest.importorskip("lzf")
     done = cli("voxelize", data / "lidar" / name)
     assert done.returncode == 0, done.stderr
     assert summary in done.stdout

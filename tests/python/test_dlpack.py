@@ -175,7 +175,11 @@ def test_cupy_conversions(cupy):
     attention, scatter = samples()["deformable_attention"], samples()["pillar_scatter"]
     value, _, _, locations, weights = attention.inputs
     [output] = attention(
-        cupy.asfortranarray(cupy.asarray(value)), LEVELS, [0, 35], cupy.asarray(locations, "f8"), weights
+        cupy.asfortranarray(cupy.asarray(value)),
+        LEVELS,
+        [0, 108, 138],
+        cupy.asarray(locations, "f8"),
+        weights,
     )
     assert_same([output.get()], attention(), GPU_TOLERANCE)
     features, coords, count = map(cupy.asarray, scatter.inputs)

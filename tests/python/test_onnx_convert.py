@@ -154,7 +154,7 @@ def test_topk_with_k_and_direction_from_the_call_of_a_function(convert):
     function.attribute_proto.append(helper.make_attribute("descending", 0))
     model.functions.append(function)
     converted, _ = convert(model, "--topk")
-    assert [node.op_type for node in converted.graph.node] == ["TopkLastDim", "Cast", "TopK"]
+    assert [node.op_type for node in converted.graph.node] == ["TopkLastDim", "TopK"]
     assert_same_bytes(run_model(converted, {"x": X}), [np.sort(X)[:, :K], -np.sort(-X)[:, :3]])
 
 
@@ -162,7 +162,7 @@ def test_topk_with_k_and_direction_from_the_call_of_a_function(convert):
     ("dtype", "k", "note"),
     [
         (np.float32, 3840, "found no TopK node with k past 3840"),
-        (np.float32, None, "left TopK select: its k is not a constant"),
+        (np.float32, None, "left TopK select: its k is the input k"),
         (np.int64, 3841, "left TopK select: perceptops has no top-k of int64 values"),
     ],
 )
@@ -172,7 +172,45 @@ def test_topk_is_left(convert, dtype, k, note):
     model = make_model([node], inputs, node.output, constants={"k": np.int64([k])} if k else {})
     converted, printed = convert(model, "--topk")
     assert note in printed
-    assert converted == model
+    assert (converted.graph.node, converted.graph.input) == (model.graph.node, model.graph.input)
+
+
+def parsed(text, ir_version=8):
+    return onnx.parser.parse_model(f'<ir_version: {ir_version}, opset_import: ["": 13]> {text}')
+
+
+@pytest.mark.parametrize(("ir_version", "first"), [(3, "TopkLastDim"), (8, "TopK")])
+def test_a_k_that_a_caller_can_override_stays(convert, ir_version, first):
+    text = "g (float[5000] x, int64[1] k) => (float[m] v) <int64[1] k = {4000}> { v, i = TopK(x, k) }"
+    converted, _ = convert(parsed(text, ir_version), "--topk")
+    assert [node.op_type for node in converted.graph.node] == [first]
+    assert [value.name for value in converted.graph.input] == ["x", "k"]
+
+
+@pytest.mark.parametrize(("length", "note"), [(4100, "with k = 4100"), ("n", "its k is not a constant")])
+def test_a_sort_takes_its_k_from_a_shape(convert, length, note):
+    model = parsed(f"""g (float[batch,{length}] x) => (float[batch,{length}] v, int64[batch,{length}] i)
+        <int64[1] last = {{-1}}> {{ y = Neg(x) s = Shape(y) k = Gather(s, last) v, i = TopK(y, k) }}""")
+    converted, printed = convert(model, "--topk")
+    assert note in printed
+    assert_same_bytes(run_model(converted, {"x": X}), run_model(model, {"x": X}))
+
+
+def test_a_k_from_a_shape_that_was_split(convert):
+    model = parsed("""g (float[batch,4100] x) => (float[batch,4100] v)
+        { s = Shape(x) n, k = Split(s) v, i = TopK(x, k) }""")
+    assert "with k = 4100" in convert(model, "--topk")[1]
+
+
+def test_sparse_weights_are_kept(convert):
+    model = parsed("g (float[2,3] x) => (float[2,3] y) { y = Add(x, w) }")
+    values, at = (
+        onnx.numpy_helper.from_array(np.float32([7]), "w"),
+        onnx.numpy_helper.from_array(np.int64([4])),
+    )
+    model.graph.sparse_initializer.append(helper.make_sparse_tensor(values, at, [2, 3]))
+    converted, _ = convert(model, "--topk")
+    assert run_model(converted, {"x": np.ones((2, 3), np.float32)})[0].tolist() == [[1, 1, 1], [1, 8, 1]]
 
 
 @pytest.fixture(params=[True, False], ids=["one file", "a file each"])
@@ -228,6 +266,8 @@ def test_no_input_is_overwritten(cli, external):
         result = cli("convert", "source/in.onnx", output, "--namespace")
         assert result.returncode == 1
         assert "would overwrite the input" in result.stderr
+    for output in (weights, "other.data", "link.onnx"):
+        assert "would overwrite the input" in cli("run", "source/in.onnx", "-o", output).stderr
     assert contents(".") == before
 
 

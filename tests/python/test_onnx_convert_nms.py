@@ -5,7 +5,7 @@ import pytest
 
 import reference
 from onnx_models import assert_outputs, helper, make_model, onnx, run_model, value_like
-from onnx_samples import corners
+from sample_calls import corners
 
 PICTURE = np.zeros((1, 3, 64, 96), np.float32)
 CELLS = np.float32([(x, y, step) for step in (8, 16, 32) for y, x in np.ndindex(64 // step, 96 // step)])
@@ -122,9 +122,20 @@ def test_scores_by_class_first_and_other_outputs_are_kept(convert, rng):
     np.testing.assert_array_equal(kept, masks)
 
 
+def test_scores_by_class_first_with_anchors_that_vary(convert, rng):
+    def any_count(model):
+        for values in (model.graph.input[1:], model.graph.output):
+            values[0].type.tensor_type.shape.dim[1].dim_param = "boxes"
+            values[1].type.tensor_type.shape.dim[2].dim_param = "scores"
+
+    boxes, scores = corners(rng, 2, 50).astype(np.float32), rng.random((2, 50, 3), np.float32)
+    actual = convert({"boxes": boxes, "scores": scores.transpose(0, 2, 1).copy()}, edit=any_count)
+    assert_detections(actual, reference.nms(boxes, scores))
+
+
 def test_four_classes_need_names_that_tell_boxes_from_scores(convert, rng):
     boxes, scores = corners(rng, 2, 50).astype(np.float32), rng.random((2, 50, 4), np.float32)
-    assert "pass --boxes NAME, of a float32 [batch,50,4]; b" in convert({"a": scores, "b": boxes})
+    assert "pass --boxes NAME, of a [batch,50,4]; b" in convert({"a": scores, "b": boxes})
     assert_detections(convert({"a": scores, "b": boxes}, "--boxes", "b"), reference.nms(boxes, scores))
     assert_detections(convert({"a": scores, "pred_boxes": boxes}), reference.nms(boxes, scores))
 
@@ -133,16 +144,19 @@ def test_four_classes_need_names_that_tell_boxes_from_scores(convert, rng):
     ("shapes", "flags", "cause"),
     [
         ({"head": (len(CELLS), 85)}, [], "pass --layout with one of yolox, yolox-decoded, yolov5, yolov8"),
-        ({"head": (300, 6)}, [], "cannot tell which YOLO"),
+        ({"head": (300, 6)}, [], "already gives finished detections"),
+        ({"head": (3 * len(CELLS), 6)}, [], "a class's score or its number"),
+        ({"head": (56, len(CELLS))}, [], "pass --task"),
+        ({"logits": (50, 9), "pred_boxes": (50, 4)}, [], "--layout detr-softmax"),
         ({"head": (100, 85)}, ["--layout", "yolox"], "has 126 anchors, not 100"),
         ({"head": (100, 5)}, ["--layout", "yolov5"], "has no class"),
         ({"head": (1000,)}, [], "expected one YOLO head"),
-        ({"head": (84, len(CELLS))}, ["--sigmoid"], "not for a YOLO head"),
+        ({"head": (84, len(CELLS))}, ["--task", "obb", "--num-classes", 80], "does not fit a yolov8 head"),
         ({"boxes": (50, 4), "scores": (60, 3)}, [], "boxes: expected shape [B,A,4]"),
         (
             {"boxes": (50, 4), "scores": (50, 3)},
             ["--scores", "logits"],
-            "--scores logits: the model's outputs are",
+            "no output is called logits: --scores takes one of",
         ),
         (
             {"boxes": (50, 4), "scores": (50, 3)},

@@ -17,7 +17,7 @@ from onnx_models import (
     ort,
     plugin_node,
 )
-from onnx_samples import NMS, sample
+from sample_calls import NMS, node_sample
 
 X = {"x": np.zeros((1, 5000), np.float32)}
 TOPK = {"k": 3, "is_largest": 1}
@@ -56,6 +56,7 @@ def test_inspect_lists_plugin_nodes_and_whether_they_are_served(cli):
         '    domain "", version "1", namespace ""',
         "    not served: perceptops has no node of this name",
         "TopK large has k = 4000, past TensorRT's limit of 3840: see `perceptops convert --topk`",
+        "`perceptops optimize` would rewrite TopK large: TopkLastDim, with k = 4000",
     ]
 
 
@@ -95,7 +96,7 @@ def test_a_file_that_is_no_model(cli, tmp_path, command, content):
 def detector():
     """Writes an NMS model and its inputs in several forms, and gives the right outputs."""
     library_or_skip()
-    (boxes, scores), _ = sample("EfficientNMS_TRT", np.random.default_rng(0))
+    (boxes, scores), _ = node_sample("EfficientNMS_TRT", np.random.default_rng(0))
     onnx.save(one_node_model("EfficientNMS_TRT", [boxes, scores], NMS)[0], "model.onnx")
     np.savez("both.npz", input_1=scores, input_0=boxes)
     np.save("boxes.npy", boxes)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from onnx_models import assert_outputs, expected_of, one_node_model, onnx, open_session, run_model
-from onnx_samples import sample
+from sample_calls import node_sample
 
 NMS = "EfficientNMS_TRT"
 ATTENTION = "MultiscaleDeformableAttnPlugin_TRT"
@@ -46,7 +46,7 @@ def message_of(action):
     ],
 )
 def test_a_bad_attribute_fails_the_load(op_type, name, value, cause):
-    arrays, attributes = sample(op_type, np.random.default_rng(0))
+    arrays, attributes = node_sample(op_type, np.random.default_rng(0))
     attributes = {key: one for key, one in (attributes | {name: value}).items() if one is not None}
     model, _ = one_node_model(op_type, arrays, attributes)
     assert f"node 'plugin': {op_type}: {name}: {cause}" in message_of(lambda: open_session(model))
@@ -96,7 +96,7 @@ def test_a_bad_attribute_fails_the_load(op_type, name, value, cause):
     ],
 )
 def test_a_bad_tensor(op_type, position, spoil, cause, batched):
-    arrays, attributes = sample(op_type, np.random.default_rng(0))
+    arrays, attributes = node_sample(op_type, np.random.default_rng(0))
     arrays[position] = np.ascontiguousarray(spoil(arrays[position]))
     model, feeds = one_node_model(op_type, arrays, attributes, batched=batched)
     message = message_of(lambda: run_model(model, feeds))
@@ -108,7 +108,7 @@ def test_a_bad_tensor(op_type, position, spoil, cause, batched):
 @pytest.mark.parametrize("op_type", [NMS, ATTENTION, "FlattenConcat_TRT", "VoxelGeneratorPlugin"])
 @pytest.mark.parametrize("fault", ["an input without a name", "no inputs", "an output too many"])
 def test_a_wrong_list_of_tensors(op_type, fault):
-    model, feeds = one_node_model(op_type, *sample(op_type, np.random.default_rng(0)))
+    model, feeds = one_node_model(op_type, *node_sample(op_type, np.random.default_rng(0)))
     node = model.graph.node[0]
     if fault == "an input without a name":
         node.input[1] = ""
@@ -120,7 +120,7 @@ def test_a_wrong_list_of_tensors(op_type, fault):
 
 
 def test_a_session_works_on_after_an_error():
-    arrays, attributes = sample(NMS, np.random.default_rng(0))
+    arrays, attributes = node_sample(NMS, np.random.default_rng(0))
     model, feeds = one_node_model(NMS, arrays, attributes, batched=False)
     session = open_session(model)
     assert "boxes: expected" in message_of(lambda: session.run(None, feeds | {"input_0": arrays[0][:1]}))

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-import onnx_samples as samples
+import sample_calls as samples
 from onnx_models import (
     MICROSOFT,
     NODES,
@@ -16,7 +16,7 @@ from onnx_models import (
     plugin_node,
     value_like,
 )
-from onnx_samples import NMS, corners
+from sample_calls import NMS, corners
 
 EFFICIENT = "EfficientNMS_TRT"
 ATTENTION = "MultiscaleDeformableAttnPlugin_TRT"
@@ -217,14 +217,14 @@ def test_half_values_with_float_locations_as_autocast_leaves_them(rng):
 @both_types
 @pytest.mark.parametrize("op_type", ["VoxelGeneratorPlugin", "PillarScatterPlugin", "DecodeBbox3DPlugin"])
 def test_tao_pointpillars(rng, dtype, op_type):
-    attributes = samples.sample(op_type, rng)[1]
+    attributes = samples.node_sample(op_type, rng)[1]
     if "voxel_size" in attributes:
         attributes["voxel_size"] = [1, 1, 4]
     check_form(
         op_type,
         "",
         attributes,
-        lambda batch: samples.sample(op_type, rng, batch=batch, dtype=dtype)[0],
+        lambda batch: samples.node_sample(op_type, rng, batch=batch, dtype=dtype)[0],
         opset=11,
     )
 

@@ -5,7 +5,7 @@ import pytest
 
 import perceptops
 from onnx_models import NODES, assert_same_bytes, expected_of, one_node_model, open_session, run_model
-from onnx_samples import sample
+from sample_calls import node_sample
 
 FLOATS = [np.nan, np.inf, -np.inf, -0.0, 6e4, -6e4, 1e-7]
 INTEGERS = [-(2**31), -1, 0, 1, 7, 2**31 - 1]
@@ -39,20 +39,20 @@ def pick(rng, choices):
 
 def draw(op_type, rng):
     sizes = {"batch": pick(rng, [0, 1, 1, 2, 3]), "size": pick(rng, [0, 1, 7, 33, 130])}
-    return sample(op_type, rng, dtype=np.float16 if rng.random() < 0.5 else np.float32, **sizes)
+    return node_sample(op_type, rng, dtype=np.float16 if rng.random() < 0.5 else np.float32, **sizes)
 
 
 def test_junk_values(op_type):
     for dtype in (np.float32, np.float16):
         rng = np.random.default_rng(1)
-        arrays, attributes = sample(op_type, rng, dtype=dtype)
+        arrays, attributes = node_sample(op_type, rng, dtype=dtype)
         model, feeds = one_node_model(op_type, arrays, attributes, batched=False)
         session = open_session(model)
         for _ in range(25):
-            arrays, _ = sample(
+            arrays, _ = node_sample(
                 op_type, rng, batch=pick(rng, [1, 3]), size=pick(rng, [1, 33, 130]), dtype=dtype
             )
-            for array in arrays[:2] if op_type == "PerceptopsNMS" else arrays:
+            for array in arrays[:-1] if op_type.endswith("NMS") and arrays[-1].ndim == 1 else arrays:
                 spoiled = rng.random(array.shape) < pick(rng, [0, 0, 0.02, 0.5])
                 array[spoiled] = rng.choice(FLOATS if array.dtype.kind == "f" else INTEGERS, spoiled.sum())
             named = dict(zip(feeds, arrays, strict=True))

@@ -6,7 +6,7 @@ from PIL import Image
 
 import reference
 from onnx_models import assert_outputs, expected_of, helper, make_model, onnx, plugin_node, run_model
-from onnx_samples import NMS
+from sample_calls import NMS
 
 YOLOX_SIDE = 416
 FACE_NMS = {"score_threshold": 0.3, "iou_threshold": 0.3, "max_output_boxes": 20, "background_class": 0}

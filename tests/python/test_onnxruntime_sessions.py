@@ -28,7 +28,7 @@ from onnx_models import (
     run_model,
     value_like,
 )
-from onnx_samples import sample
+from sample_calls import node_sample
 
 DOMAINS = ["", "TRT", "trt", "trt.plugins", "nvidia", "mmdeploy", "perceptops"]
 RUNTIME = tuple(int(part) for part in ort.__version__.split(".")[:2])
@@ -45,7 +45,7 @@ def rng():
 def model_of_every_node(rng, domain, size):
     nodes, feeds, expected = [], {}, []
     for op_type in NODES:
-        arrays, attributes = sample(op_type, rng, size=size)
+        arrays, attributes = node_sample(op_type, rng, size=size)
         named = {f"{op_type}_input_{i}": array for i, array in enumerate(arrays)}
         nodes.append(plugin_node(op_type, list(named), attributes, domain=domain, name=op_type))
         feeds |= named
@@ -108,9 +108,11 @@ def test_shapes_are_inferred_with_the_batch_by_name(rng, op_type, dtype):
         pytest.skip(
             "before 1.24 the runtime can crash in the shape inference of a node with an optional input"
         )
-    model, feeds = one_node_model(op_type, *sample(op_type, rng, batch=5, dtype=dtype))
+    model, feeds = one_node_model(op_type, *node_sample(op_type, rng, batch=5, dtype=dtype))
     session = open_session(model)
     shapes = [["batch", *array.shape[1:]] for array in session.run(None, feeds)]
+    if op_type == "PPScatterPlugin":  # its one map has no batch to follow
+        shapes[0][0] = 1
     assert [output.shape for output in session.get_outputs()] == shapes
 
 
@@ -129,7 +131,7 @@ def test_unknown_extents_are_not_taken_for_one_another(rng):
 @every_node
 @pytest.mark.parametrize("unknown", ["rank", "extents", "minus one"])
 def test_inputs_need_no_declared_shape(rng, op_type, unknown):
-    arrays, attributes = sample(op_type, rng, dtype=np.float16)
+    arrays, attributes = node_sample(op_type, rng, dtype=np.float16)
     model, feeds = one_node_model(op_type, arrays, attributes, batched=False)
     for tensor in (value.type.tensor_type for value in model.graph.input):
         for dim in tensor.shape.dim if unknown == "minus one" else ():
@@ -142,7 +144,7 @@ def test_inputs_need_no_declared_shape(rng, op_type, unknown):
 @every_node
 @pytest.mark.parametrize(("batch", "size"), [(0, 5), (2, 0)])
 def test_empty_inputs(rng, op_type, batch, size):
-    arrays, attributes = sample(op_type, rng, batch=batch, size=size)
+    arrays, attributes = node_sample(op_type, rng, batch=batch, size=size)
     model, feeds = one_node_model(op_type, arrays, attributes, batched=False)
     assert_same_bytes(run_model(model, feeds), expected_of(op_type, arrays, attributes, perceptops))
 
@@ -152,7 +154,7 @@ def test_empty_inputs(rng, op_type, batch, size):
 )
 def test_bfloat16(rng, op_type):
     bfloat16 = pytest.importorskip("ml_dtypes").bfloat16
-    arrays, attributes = sample(op_type, rng, dtype=bfloat16)
+    arrays, attributes = node_sample(op_type, rng, dtype=bfloat16)
     expected = expected_of(op_type, arrays, attributes, perceptops)
     # NumPy arrays of this type do not pass the runtime's boundary, so the graph casts.
     feeds, nodes = {}, []
@@ -175,7 +177,7 @@ def test_a_half_node_between_float_ones_stays_half():
     """The runtime widens lone float16 nodes of its own. Ours would then round the threshold differently."""
     score = np.float16(0.1)
     assert float(score) < 0.1
-    attributes = sample("EfficientNMS_TRT", np.random.default_rng(0))[1] | {"score_threshold": 0.1}
+    attributes = node_sample("EfficientNMS_TRT", np.random.default_rng(0))[1] | {"score_threshold": 0.1}
     feeds = {"boxes": np.float16([[[0, 0, 1, 1]]]), "scores": np.float16([[[score]]])}
     nodes = [helper.make_node("Relu", [name], [f"{name}_in"]) for name in feeds]
     nodes.append(plugin_node("EfficientNMS_TRT", ["boxes_in", "scores_in"], attributes))
@@ -203,10 +205,10 @@ def test_cuda_provider(rng, op_type, dtype):
     provider = "CUDAExecutionProvider"
     if provider not in ort.get_available_providers():
         pytest.skip("needs onnxruntime-gpu")
-    arrays, attributes = sample(op_type, rng, dtype=dtype)
+    arrays, attributes = node_sample(op_type, rng, dtype=dtype)
     model, feeds = one_node_model(op_type, arrays, attributes, batched=False)
     session = open_session(model, provider=provider, settings={"session.disable_cpu_ep_fallback": "1"})
-    assert_outputs(session.run(None, feeds), expected_of(op_type, arrays, attributes))
+    assert_outputs(session.run(None, feeds), expected_of(op_type, arrays, attributes, perceptops))
 
 
 def test_the_library_exports_one_symbol_and_needs_no_runtime():

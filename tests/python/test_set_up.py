@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -70,6 +71,28 @@ def test_an_nvcc_too_old_or_too_new_for_the_driver_gives_way_to_pypis(
 def test_an_unusable_gpu_is_explained_and_the_cpu_serves(arguments_for, capsys, cuda, architecture, advice):
     assert arguments_for(cuda, architecture) == ["-DPERCEPTOPS_CUDA=OFF"]
     assert advice in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("processor", "known", "derived"),
+    [
+        ("x86_64", "75 80 87 90 100 103 110 120 121", [(90, 100), (90, 120)]),
+        ("aarch64", "75 80 87 90 100 103 110 120 121", [(80, 87), (90, 100), (90, 110), (90, 120)]),
+        ("aarch64", "75 80 87 90 100 101 120", [(80, 87), (90, 100), (90, 101), (90, 120)]),
+        ("aarch64", "75 80 87 90", [(80, 87)]),
+        ("x86_64", "75 80 87 90", []),
+    ],
+)
+def test_a_default_build_has_machine_code_for_each_gpu_that_nvcc_knows(tmp_path, processor, known, derived):
+    nvcc, script = tmp_path / "nvcc", tmp_path / "print.cmake"
+    nvcc.write_text(f"#!/bin/sh\nprintf 'sm_%s\\n' {known}\n")
+    nvcc.chmod(0o755)
+    script.write_text(
+        f"include({SCRIPTS.parent}/cmake/DerivedArchitectures.cmake)\n"
+        f'derived_architectures(flags {nvcc} {processor})\nmessage(STATUS "${{flags}}")\n'
+    )
+    printed = subprocess.check_output(["cmake", "-P", script], text=True)
+    assert [(int(a), int(b)) for a, b in re.findall(r"arch=compute_(\d+),code=sm_(\d+)", printed)] == derived
 
 
 @pytest.mark.gpu

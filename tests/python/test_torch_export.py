@@ -64,10 +64,13 @@ def test_every_function_with_a_dynamic_batch(dynamo, device, tmp_path):
         "EfficientIdxNMS_TRT",
         "TopkLastDim",
         "MultiscaleDeformableAttnPlugin_TRT",
+        "PerceptopsFusedDeformableAttention",
         "VoxelGeneratorPlugin",
         "FlattenConcat_TRT",
         "PillarScatterPlugin",
         "DecodeBbox3DPlugin",
+        "PerceptopsRotatedIoU",
+        "PerceptopsRotatedNMS",
     }
     served = {node.name: node for node in _native.nodes()}
     for node in nodes:  # TensorRT wants every output, and warns of each absent attribute
@@ -112,3 +115,15 @@ def test_ops_that_are_called_directly(dynamo, tmp_path):
     nodes = export(function, arrays, tmp_path / "ops.onnx", dynamo, [])
     assert {node.op_type for node in nodes} == {"PerceptopsNMS", "MMCVMultiScaleDeformableAttention"}
     assert_same(run_exported(tmp_path / "ops.onnx", arrays), function(*as_tensors(arrays)))
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda x: perceptops.topk(x.double(), 1), "topk: x: cannot export float64"),
+        (lambda x: perceptops.topk(x.long(), 1), "topk: x: cannot export int64"),
+    ],
+)
+def test_what_no_node_can_carry_is_refused(function, message, dynamo, tmp_path):
+    with pytest.raises(Exception, match=message):
+        export(function, samples()["topk"].inputs, tmp_path / "refused.onnx", dynamo, batched=[])

@@ -6,34 +6,19 @@ import pytest
 import perceptops
 import perceptops.torch
 from sample_calls import attention_inputs, samples
-from torch_support import DEVICES, Recorder, as_tensors, attention_by_grid_sample, torch
+from torch_support import (
+    DEVICES,
+    TOLERANCES,
+    Recorder,
+    as_tensors,
+    assert_same_gradients,
+    attention_by_grid_sample,
+    in_type,
+    output_and_gradients,
+    torch,
+)
 
 pytestmark = pytest.mark.parametrize("device", DEVICES)
-
-# Of the largest magnitude. A result is rounded once, which costs at most half of the type's epsilon.
-TOLERANCES = {torch.float32: 2e-5, torch.float16: 1e-3, torch.bfloat16: 8e-3}
-
-
-def output_and_gradients(function, inputs, dtype):
-    """For a seeded gradient of the output that `dtype` holds exactly."""
-    leaves = [x.detach().requires_grad_(x.is_floating_point()) for x in inputs]
-    output = function(*leaves)
-    grad = torch.randn(output.shape, generator=torch.Generator().manual_seed(0)).to(dtype).to(output)
-    return [output, *torch.autograd.grad(output, [x for x in leaves if x.requires_grad], grad)]
-
-
-def assert_same_gradients(ours, plain, inputs):
-    dtype = inputs[0].dtype
-    wide = [x.cpu().double() if x.is_floating_point() else x.cpu() for x in inputs]
-    results = output_and_gradients(ours, inputs, dtype)
-    assert [x.dtype for x in results[1:]] == [x.dtype for x in inputs if x.is_floating_point()]
-    for result, expected in zip(results, output_and_gradients(plain, wide, dtype), strict=True):
-        largest = expected.abs().max().item() if expected.numel() else 0
-        torch.testing.assert_close(result.cpu().double(), expected, rtol=0, atol=TOLERANCES[dtype] * largest)
-
-
-def in_type(arrays, dtype, device):
-    return [x.to(dtype) if x.is_floating_point() else x for x in as_tensors(arrays, device)]
 
 
 @pytest.fixture(params=[False, True], ids=["fast", "deterministic"])
@@ -103,10 +88,10 @@ def test_flatten_concat(batch, ignore_batch, dtype, device):
 @pytest.mark.parametrize("dtype", TOLERANCES, ids=str)
 def test_pillar_scatter(dtype, deterministic, device):
     def plain(features, coords, count):
-        output = features.new_zeros(len(features), features.shape[2], 3, 4)
+        output = features.new_zeros(len(features), features.shape[2], 7, 8)
         for n in range(len(features)):
             for row, (_, _, y, x) in zip(features[n, : count[n]], coords[n].tolist(), strict=False):
-                if 0 <= y < 3 and 0 <= x < 4:
+                if 0 <= y < 7 and 0 <= x < 8:
                     output[n, :, y, x] = row
         return output
 

@@ -1,65 +1,215 @@
 """`accelerate` on Hugging Face's real architectures, made small and given seeded weights."""
 
-import copy
-
 import pytest
 
 import perceptops.torch
-from small_detectors import deformable_detr, grounding_dino, rt_detr, seeded
-from torch_support import DEVICES, Recorder, torch
+import small_detectors
+from small_detectors import CHECKPOINT, d_fine, deformable_detr, mask2former, rt_detr, seeded
+from swapped_models import accelerated, assert_served
+from torch_support import DEVICES, Recorder, exporters, needs_onnxruntime, run_exported, torch
+
+LAYERS = {
+    "deformable_detr": 3,
+    "grounding_dino": 3,
+    "rt_detr": 2,
+    "rt_detr_v2": 2,
+    "rt_detr_v2_discrete": 2,
+    "d_fine": 2,
+    "deim_v2": 2,
+    "mask2former": 2,
+    "oneformer": 2,
+}
 
 
-def outputs_and_gradients(model, device):
+def predictions(model, **options):
     generator = torch.Generator().manual_seed(0)
-    inputs = {"pixel_values": torch.randn(2, 3, 96, 128, generator=generator)}
+    inputs = {"pixel_values": torch.randn(2, 3, 96, 128, generator=generator).to(model.dtype)}
+    inputs["pixel_mask"] = torch.ones(2, 96, 128, dtype=torch.long)
+    inputs["pixel_mask"][1, :, 96:] = 0
     if hasattr(model.config, "text_config"):
         inputs["input_ids"] = torch.tensor([[101, 7, 8, 1012, 9, 1012, 102]] * 2)
-    outputs = model(**{name: x.to(device) for name, x in inputs.items()})
-    scores, boxes = outputs.logits.sigmoid(), outputs.pred_boxes
-    (scores.square().sum() + boxes.square().sum()).backward()
-    return [scores, boxes], {name: p.grad for name, p in model.named_parameters() if p.grad is not None}
+    if hasattr(model.config, "task_seq_len"):
+        inputs["task_inputs"] = torch.rand(2, model.config.task_seq_len, generator=generator)
+    return model(**{name: x.to(model.device) for name, x in inputs.items()}, **options)
+
+
+def scores_and_places(model):
+    outputs = predictions(model)
+    if "pred_boxes" in outputs:
+        return [outputs.logits.sigmoid(), outputs.pred_boxes]
+    return [outputs.class_queries_logits.sigmoid(), outputs.masks_queries_logits.sigmoid()]
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize(("build", "layers"), [(deformable_detr, 3), (rt_detr, 2), (grounding_dino, 3)])
-def test_swapped_model_equals_the_original(build, layers, device):
-    original = seeded(build).to(device)
-    swapped = copy.deepcopy(original)
-    assert perceptops.torch.accelerate(swapped) == layers
-    assert perceptops.torch.accelerate(swapped) == 0
-    assert not any(module.training for module in swapped.modules())
-    assert list(swapped.state_dict()) == list(original.state_dict())
-    torch.testing.assert_close(swapped.state_dict(), original.state_dict(), rtol=0, atol=0)
+@pytest.mark.parametrize("family", LAYERS)
+def test_swapped_model_equals_the_original(family, device):
+    assert_served(seeded(getattr(small_detectors, family)).to(device), LAYERS[family], scores_and_places)
 
-    with torch.backends.cudnn.flags(enabled=False):  # its convolutions round to 10 bits
-        expected, expected_gradients = outputs_and_gradients(original, device)
-        with Recorder() as recorder:
-            outputs, gradients = outputs_and_gradients(swapped, device)
-    assert len(recorder.calls) == 2 * layers
-    torch.testing.assert_close(outputs, expected, rtol=1e-4, atol=1e-4)
-    assert gradients.keys() == expected_gradients.keys()
-    assert all(grad.any() for name, grad in gradients.items() if "sampling_offsets" in name)
-    for name, wanted in expected_gradients.items():
-        assert (gradients[name] - wanted).norm() <= 1e-3 * wanted.norm() + 1e-5, name
+
+@pytest.mark.parametrize("build", [rt_detr, d_fine])
+def test_the_attention_weights_are_still_recorded(build):
+    original = seeded(build)
+    ours, theirs = (predictions(x, output_attentions=True) for x in (accelerated(original, 2), original))
+    assert len(theirs.cross_attentions) == 2
+    torch.testing.assert_close(ours.cross_attentions, theirs.cross_attentions, rtol=1e-4, atol=1e-4)
 
 
 @pytest.mark.parametrize("device", DEVICES)
-def test_swapped_model_trains_under_autocast(device):
-    model = seeded(deformable_detr).to(device)
-    with torch.no_grad():
-        expected = model(pixel_values=torch.ones(1, 3, 96, 128, device=device)).pred_boxes
+@pytest.mark.parametrize("build", [deformable_detr, d_fine, mask2former])
+def test_swapped_model_trains_under_autocast_after_inference(build, device):
+    model = seeded(build).to(device)
     perceptops.torch.accelerate(model)
+    with torch.inference_mode():
+        expected = scores_and_places(model)[1]
     with torch.autocast(device, torch.bfloat16):
-        boxes = model(pixel_values=torch.ones(1, 3, 96, 128, device=device)).pred_boxes
-    boxes.sum().backward()
-    torch.testing.assert_close(boxes.float(), expected, rtol=0, atol=0.05)
+        places = scores_and_places(model)[1]
+    places.sum().backward()
+    if build is not d_fine:  # its choice of queries does not survive the rounding
+        assert (places.float() - expected).abs().mean() < 0.02
     grads = [p.grad for name, p in model.named_parameters() if "sampling_offsets" in name]
     assert all(grad.isfinite().all() and grad.any() for grad in grads)
 
 
-def test_other_layers_of_the_same_name_are_left():
+def first_attention(model):
+    return next(layer for layer in model.modules() if hasattr(layer, "sampling_offsets"))
+
+
+class Decoder(torch.nn.Module):
+    """One layer, on levels whose sizes come from its input."""
+
+    def __init__(self, build):
+        super().__init__()
+        self.layer = first_attention(seeded(build))
+
+    def inputs(self, height=4, width=6, dtype=torch.float32):
+        channels = self.layer.d_model
+        shapes = (2, 5, channels), (2, height, width, channels), (2, 5, 1, 4)
+        return tuple(torch.rand(shape, dtype=dtype) for shape in shapes)
+
+    def forward(self, query, picture, boxes):
+        maps = [picture[:, level:] for level in range(self.layer.n_levels)]
+        sizes = [(x.shape[1], x.shape[2]) for x in maps]
+        shapes = torch.stack(
+            [torch.stack([x[0, :, 0, 0].isfinite().sum(), x[0, 0, :, 0].isfinite().sum()]) for x in maps]
+        )
+        areas = shapes[:, 0] * shapes[:, 1]
+        tables = {"spatial_shapes": shapes, "level_start_index": areas.cumsum(0) - areas}
+        return self.layer(
+            query,
+            encoder_hidden_states=torch.cat([x.flatten(1, 2) for x in maps], 1),
+            reference_points=boxes,
+            spatial_shapes_list=sizes,
+            **tables,
+        )[0]
+
+
+@pytest.mark.parametrize("build", [rt_detr, d_fine])
+def test_a_swapped_layer_compiles_whole_for_any_size(build):
+    original = Decoder(build)
+    compiled = torch.compile(accelerated(original, 1), fullgraph=True, dynamic=True, backend="eager")
+    for size in ((4, 6), (7, 9)):
+        inputs = original.inputs(*size)
+        torch.testing.assert_close(compiled(*inputs), original(*inputs))
+
+
+@exporters
+@pytest.mark.parametrize(
+    ("build", "node"),
+    [(rt_detr, "MultiscaleDeformableAttnPlugin_TRT"), (d_fine, "PerceptopsFusedDeformableAttention")],
+)
+def test_a_swapped_layer_exports_for_any_size(build, node, dynamo, tmp_path):
+    needs_onnxruntime()
+    original, path = Decoder(build).eval(), str(tmp_path / "layer.onnx")
+    axes = {"dynamic_shapes": ({}, {1: "h", 2: "w"}, {})} if dynamo else {"dynamic_axes": {"map": [1, 2]}}
+    names = ["query", "map", "boxes"]
+    torch.onnx.export(
+        accelerated(original, 1), original.inputs(7, 8), path, input_names=names, dynamo=dynamo, **axes
+    )
+    assert node in [each.op_type for each in pytest.importorskip("onnx").load(path).graph.node]
+    inputs = original.inputs(9, 5)
+    (output,) = run_exported(path, [x.numpy() for x in inputs])
+    torch.testing.assert_close(torch.from_numpy(output), original(*inputs))
+
+
+@pytest.mark.parametrize("build", [rt_detr, d_fine])
+def test_a_float64_model_keeps_its_precision(build):
+    original = Decoder(build).double()
+    inputs = original.inputs(dtype=torch.float64)
+    torch.testing.assert_close(accelerated(original, 1)(*inputs), original(*inputs), rtol=1e-12, atol=1e-12)
+
+
+def test_a_hook_on_the_sampling_module_still_sees_the_locations():
+    model, seen = accelerated(Decoder(rt_detr), 1), []
+    model.layer.attn.register_forward_pre_hook(lambda _, arguments: seen.append(arguments[4].shape))
+    model(*model.inputs())
+    assert seen == [(2, 5, 2, 3, 4, 2)]
+
+
+def test_a_model_without_weights_is_swapped_and_no_random_number_is_drawn():
+    model = d_fine().to("meta", torch.bfloat16)
+    state = torch.get_rng_state()
+    assert perceptops.torch.accelerate(model) == 2
+    assert torch.equal(torch.get_rng_state(), state)
+
+
+def fork_of(build):
+    """It has the name and the arguments of the real layer, and reads other places."""
+    model = Decoder(build)
+    real = type(model.layer)
+
+    def forward(
+        self,
+        hidden_states,
+        reference_points=None,
+        encoder_hidden_states=None,
+        spatial_shapes=None,
+        spatial_shapes_list=None,
+        level_start_index=None,
+    ):
+        return real.forward(
+            self,
+            hidden_states,
+            reference_points=reference_points * 0.99,
+            encoder_hidden_states=encoder_hidden_states,
+            spatial_shapes=spatial_shapes,
+            spatial_shapes_list=spatial_shapes_list,
+            level_start_index=level_start_index,
+        )
+
+    model.layer.__class__ = type(real.__name__, (real,), {"forward": forward})
+    return model
+
+
+def test_a_fork_that_computes_otherwise_is_left_with_a_warning():
+    model = fork_of(small_detectors.rt_detr_v2)
+    with pytest.warns(UserWarning, match="RTDetrV2MultiscaleDeformableAttention: 1 left .* at 'layer'"):
+        assert perceptops.torch.accelerate(model) == 0
+
+
+def test_a_fork_still_gets_our_sampling_module():
+    original = fork_of(rt_detr)
+    swapped, inputs = accelerated(original, 1), original.inputs()
+    with Recorder() as recorder:
+        torch.testing.assert_close(swapped(*inputs), original(*inputs))
+    assert [op.name() for op, _ in recorder.calls] == ["perceptops::deformable_attention"]
+
+
+def test_unknown_sampling_is_left_with_a_warning():
     class MultiScaleDeformableAttention(torch.nn.Module):
         def forward(self, query, key):
             raise NotImplementedError
 
-    assert perceptops.torch.accelerate(torch.nn.Sequential(MultiScaleDeformableAttention())) == 0
+    class Warp(torch.nn.Module):
+        def forward(self, picture, grid):
+            return torch.nn.functional.grid_sample(picture, grid)
+
+    model = torch.nn.Sequential(torch.nn.ReLU(), MultiScaleDeformableAttention(), Warp())
+    with pytest.warns(UserWarning, match="in MultiScaleDeformableAttention, Warp: 2 left"):
+        assert perceptops.torch.accelerate(model) == 0
+
+
+def test_the_manuals_example(manual_block, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    seeded(rt_detr).save_pretrained(CHECKPOINT)
+    exec(manual_block.code, {})
+    assert capsys.readouterr().out == "2 layers swapped\n"

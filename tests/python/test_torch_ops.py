@@ -13,7 +13,13 @@ from perceptops import _native
 from sample_calls import LEVELS, NAMES, hard_float64_rows, samples
 from torch_support import DEVICES, Recorder, as_tensors, assert_matches, torch
 
-DIFFERENTIABLE = ("topk", "deformable_attention", "flatten_concat", "pillar_scatter")
+DIFFERENTIABLE = (
+    "topk",
+    "deformable_attention",
+    "fused_deformable_attention",
+    "flatten_concat",
+    "pillar_scatter",
+)
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -70,7 +76,7 @@ def test_opcheck(name, device):
 
 def test_every_operator_is_an_op_with_the_manuals_arguments():
     manual = " ".join((Path(__file__).parents[2] / "docs/pytorch.md").read_text().split())
-    for operator in _native.operators():
+    for operator in (row for row in _native.operators() if not row.internal):
         schema = str(getattr(torch.ops.perceptops, operator.name).default._schema)
         assert schema.removeprefix("perceptops::").partition(" ->")[0] in manual
 
@@ -98,6 +104,63 @@ def test_errors_name_the_cause(call, error, message):
 def test_a_shape_past_the_limits_is_refused_before_it_is_copied():
     with pytest.raises(ValueError, match=r"at most 2\^40 elements"):
         perceptops.topk(torch.zeros(1, 1).expand(2**21, 2**30), 1)
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.float32, torch.uint8])
+@pytest.mark.parametrize("kind", ["torch", "numpy", "dlpack"])
+def test_an_oversized_view_is_refused_before_it_is_converted(kind, dtype):
+    class Foreign:
+        def __init__(self, x):
+            self.__dlpack__, self.__dlpack_device__ = x.__dlpack__, x.__dlpack_device__
+
+    wrap = {"torch": lambda x: x, "numpy": torch.Tensor.numpy, "dlpack": Foreign}[kind]
+    one = torch.zeros(1, dtype=dtype)
+    # A copy of these would take terabytes, and end in a MemoryError or torch's RuntimeError.
+    with pytest.raises(ValueError, match="nms: "):
+        perceptops.nms(wrap(one.expand(2**38, 4)), wrap(one.expand(2**38, 3)))
+    with pytest.raises(ValueError, match="topk: "):
+        perceptops.topk(wrap(one.expand(2, 2**38)), 1)
+
+
+@pytest.mark.parametrize("largest", [True, False])
+@pytest.mark.parametrize("dtype", ["u1", "u2", "u4", "u8"])
+def test_unsigned_topk_is_exact(dtype, largest):
+    x = np.random.default_rng(0).integers(0, np.iinfo(dtype).max, 40_000, dtype, endpoint=True)
+    results = perceptops.topk(torch.from_numpy(x), 9, largest=largest)
+    assert_matches(results, perceptops.topk(x, 9, largest=largest), tolerance=0)
+
+
+def test_k_of_zero_is_torchs():
+    x = torch.ones(2, 3, requires_grad=True)
+    values, indices = perceptops.topk(x, 0)
+    values.sum().backward()
+    assert values.shape == indices.shape == torch.topk(x, 0).values.shape
+    assert not x.grad.any()
+
+
+def test_a_bfloat16_array_may_stand_beside_tensors():
+    array = np.array([[2, 3]], pytest.importorskip("ml_dtypes").bfloat16)
+    joined = perceptops.flatten_concat([torch.ones(1, 1, dtype=torch.bfloat16), array])
+    assert joined.flatten().tolist() == [1, 2, 3]
+
+
+def test_an_attribute_may_be_an_array_under_compile():
+    size, points = np.array([0.25, 0.25, 1]), torch.rand(30, 4)
+
+    def run(points):
+        return perceptops.voxelize(
+            points,
+            point_cloud_range=(0, 0, 0, 1, 1, 1),
+            voxel_size=size,
+            max_voxels=9,
+            max_points_per_voxel=2,
+        )
+
+    compiled = torch.compile(run, fullgraph=True, backend="aot_eager")
+    torch.testing.assert_close(compiled(points), run(points), rtol=0, atol=0)
+    size[0] = 0.5
+    with pytest.raises(RuntimeError, match="voxel_size: the array changed after compiling"):
+        compiled(points)
 
 
 def test_a_byte_swapped_array_may_stand_beside_tensors():

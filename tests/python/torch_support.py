@@ -34,6 +34,32 @@ def assert_matches(tensors, arrays, tolerance=1e-5):
     assert_same([x.numpy(force=True) for x in tensors], arrays, tolerance)
 
 
+# Of the largest magnitude. A result is rounded once, which costs at most half of the type's epsilon.
+TOLERANCES = {torch.float32: 2e-5, torch.float16: 1e-3, torch.bfloat16: 8e-3}
+
+
+def output_and_gradients(function, inputs, dtype):
+    """For a seeded gradient of the output that `dtype` holds exactly."""
+    leaves = [x.detach().requires_grad_(x.is_floating_point()) for x in inputs]
+    output = function(*leaves)
+    grad = torch.randn(output.shape, generator=torch.Generator().manual_seed(0)).to(dtype).to(output)
+    return [output, *torch.autograd.grad(output, [x for x in leaves if x.requires_grad], grad)]
+
+
+def assert_same_gradients(ours, plain, inputs):
+    dtype = inputs[0].dtype
+    wide = [x.cpu().double() if x.is_floating_point() else x.cpu() for x in inputs]
+    results = output_and_gradients(ours, inputs, dtype)
+    assert [x.dtype for x in results[1:]] == [x.dtype for x in inputs if x.is_floating_point()]
+    for result, expected in zip(results, output_and_gradients(plain, wide, dtype), strict=True):
+        largest = expected.abs().max().item() if expected.numel() else 0
+        torch.testing.assert_close(result.cpu().double(), expected, rtol=0, atol=TOLERANCES[dtype] * largest)
+
+
+def in_type(arrays, dtype, device):
+    return [x.to(dtype) if x.is_floating_point() else x for x in as_tensors(arrays, device)]
+
+
 def attention_by_grid_sample(value, spatial_shapes, level_start_index, locations, weights):
     batch, _, heads, channels = value.shape
     output = 0

@@ -4,6 +4,7 @@ import sys
 from typing import Any
 
 from .. import _native
+from .library import readable
 from .numpy import NUMPY, NumpyLikeLibrary, dtype_named
 
 
@@ -17,12 +18,6 @@ class CupyLibrary(NumpyLikeLibrary):
 
     def _on_device(self) -> Any:
         return self.xp.cuda.Device(self._index)
-
-    def take(self, tensor: Any) -> Any:
-        if tensor.flags.c_contiguous:
-            return tensor
-        with self._on_device():
-            return self.xp.ascontiguousarray(tensor)
 
     def from_host(self, data: Any) -> Any:
         with self._on_device():
@@ -46,10 +41,11 @@ class CupyLibrary(NumpyLikeLibrary):
 
     def run(self, operator: str, attributes: dict[str, Any], inputs: list[Any]) -> list[Any]:
         with self._on_device():
+            inputs = readable(operator, attributes, inputs, self._is_readable, self.xp.ascontiguousarray)
             return _native.run(
                 operator,
                 attributes,
-                [None if x is None else (self.type_of(x), x.shape, x.data.ptr) for x in inputs],
+                [None if x is None else self._view(x, x.data.ptr) for x in inputs],
                 self._allocate,
                 self._index,
                 self.xp.cuda.get_current_stream().ptr,

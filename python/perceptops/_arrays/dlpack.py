@@ -6,7 +6,7 @@ import numpy as np
 
 from .. import _native
 from . import tensor as tensors
-from .library import Library
+from .library import Library, readable
 from .numpy import NUMPY
 from .tensor import CPU, Tensor
 
@@ -43,6 +43,9 @@ class DLPackLibrary(Library):
     def without_batch(self, arrays: list[Any]) -> list[Any]:
         return [array.reshape(array.shape[1:]) for array in arrays]
 
+    def without_last_axis(self, array: Tensor) -> Tensor:
+        return array.reshape(array.shape[:-1])
+
     def from_host(self, data: Any) -> Tensor:
         return tensors.from_numpy(data, self._index)
 
@@ -63,10 +66,11 @@ class DLPackLibrary(Library):
         return tensor, tensor.address
 
     def run(self, operator: str, attributes: dict[str, Any], inputs: list[Any]) -> list[Any]:
+        inputs = readable(operator, attributes, inputs, Tensor.is_readable, Tensor.dense)
         outputs = _native.run(
             operator,
             attributes,
-            [None if x is None else (x.dtype, x.shape, x.address) for x in inputs],
+            [None if x is None else (x.dtype, x.shape, x.address, x.strides) for x in inputs],
             self._allocate,
             self._index,
             0,

@@ -1,17 +1,22 @@
 """NumPy, and what CuPy shares with it."""
 
+from __future__ import annotations
+
 from functools import cache
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 
 from .. import _native
-from .library import Library
+from .library import Library, readable
 
 # How many candidates beyond k are tried before a wide type's top-k sorts whole rows.
 _SPARE_CANDIDATES = 32
 
-_QUICK_TO_COPY = 1 << 16  # elements
+# The table of NumPy's C functions, from where its own `import_array` takes it.
+_CORE = "numpy.core" if np.__version__.startswith("1.") else "numpy._core"
+_C_API = import_module(f"{_CORE}._multiarray_umath")._ARRAY_API
 
 
 @cache
@@ -39,6 +44,14 @@ class NumpyLikeLibrary(Library):
     def type_of(self, array: Any) -> str:
         return _name_of(array.dtype)
 
+    def _is_readable(self, array: Any, may_have_strides: bool) -> bool:
+        return bool(array.flags.c_contiguous) or (
+            may_have_strides and all(step >= 0 and step % array.itemsize == 0 for step in array.strides)
+        )
+
+    def _view(self, array: Any, memory: object) -> _native.View:
+        return self.type_of(array), array.shape, memory, [step // array.itemsize for step in array.strides]
+
     def convert(self, array: Any, dtype: str) -> Any:
         if array.dtype.kind in "iu" and dtype.startswith("int") and not np.can_cast(array.dtype, dtype):
             source, target = np.iinfo(array.dtype), np.iinfo(dtype)
@@ -51,6 +64,9 @@ class NumpyLikeLibrary(Library):
         # Rounding keeps the order but merges neighbours. So the kernel finds candidates, and they are
         # complete if the last of them is worse than the k-th even when rounded.
         xp = self.xp
+        if k == 0:
+            values = xp.moveaxis(xp.moveaxis(array, axis, -1)[..., :0], -1, axis).copy()
+            return [values, values.astype("int32")]
         rows = xp.moveaxis(array, axis, -1)
         length = rows.shape[-1]
         width = min(length, k + _SPARE_CANDIDATES)
@@ -80,11 +96,14 @@ class NumpyLibrary(NumpyLikeLibrary):
     device = "cpu"
     xp = np
 
-    def run_as_given(self, operator: str, attributes: dict[str, Any], inputs: list[Any]) -> list[Any] | None:
-        outputs = _native.run_on_buffers(operator, attributes, inputs, np.empty)
-        if outputs is None and any(x is not None and x.size > _QUICK_TO_COPY for x in inputs):
-            self.describe(operator, attributes, inputs)  # refuses a shape past the limits before it is copied
-        return outputs
+    run_plain = _native.NumpyCaller(
+        np.ndarray,
+        {name: np.dtype(name) for name in ("uint8", "float32", "float16", "int32", "int64")},
+        _C_API,
+    ).call
+
+    def _is_readable(self, array: Any, may_have_strides: bool) -> bool:
+        return array.flags.aligned and array.dtype.isnative and super()._is_readable(array, may_have_strides)
 
     def from_host(self, data: Any) -> Any:
         """Dense, aligned and in the machine's byte order, by a copy if need be."""
@@ -101,15 +120,11 @@ class NumpyLibrary(NumpyLikeLibrary):
         return super().join_rows([self.from_host(array) for array in arrays])
 
     def run(self, operator: str, attributes: dict[str, Any], inputs: list[Any]) -> list[Any]:
-        return _native.run(
-            operator,
-            attributes,
-            [None if x is None else (_name_of(x.dtype), x.shape, self.from_host(x)) for x in inputs],
-            np.empty,
-            -1,
-            0,
-            0,
-        )
+        if outputs := self.run_plain(operator, attributes, inputs, (), ()):  # as after a conversion
+            return outputs
+        inputs = readable(operator, attributes, inputs, self._is_readable, self.from_host)
+        views = [None if x is None else self._view(x, x) for x in inputs]
+        return _native.run(operator, attributes, views, np.empty, -1, 0, 0)
 
 
 NUMPY = NumpyLibrary()

@@ -1,4 +1,4 @@
-"""A minimal dense tensor, for memory that NumPy cannot hold and no known library owns."""
+"""A minimal tensor, for memory that NumPy cannot hold and no known library owns."""
 
 from __future__ import annotations
 
@@ -54,6 +54,9 @@ class Tensor:
     dtype: str
     shape: tuple[int, ...]
     device: int
+    strides: tuple[int, ...] | None = (
+        None  # in elements; only for a producer's memory that is not dense and aligned
+    )
 
     @property
     def ndim(self) -> int:
@@ -64,7 +67,26 @@ class Tensor:
             shape = (math.prod(self.shape),)
         if math.prod(shape) != math.prod(self.shape):
             raise ValueError(f"cannot reshape a tensor of shape {self.shape} to {shape}")
-        return replace(self, shape=tuple(shape))
+        if self.strides is None or [n for n in shape if n != 1] != [n for n in self.shape if n != 1]:
+            return replace(self.dense(), shape=tuple(shape))
+        steps = (step for n, step in zip(self.shape, self.strides, strict=True) if n != 1)
+        return replace(self, shape=tuple(shape), strides=tuple(0 if n == 1 else next(steps) for n in shape))
+
+    def is_readable(self, may_have_strides: bool) -> bool:
+        """Whether a kernel can read it where it lies."""
+        if self.strides is None:
+            return True
+        return (
+            may_have_strides
+            and self.address % _item_size(self.dtype) == 0
+            and min(self.strides, default=0) >= 0
+        )
+
+    def dense(self) -> Tensor:
+        """A copy, where one is needed, is made on the CPU."""
+        return (
+            self if self.strides is None else replace(from_numpy(_read(self), self.device), dtype=self.dtype)
+        )
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
         if self.device != CPU and copy is False:
@@ -121,7 +143,7 @@ def device_of(producer: Any) -> int:
 
 
 def from_dlpack(producer: Any) -> Tensor:
-    """A view of the producer's memory where that is dense and aligned; otherwise a copy, made on the CPU."""
+    """A view of the producer's memory."""
     device = device_of(producer)
     stream = None if device == CPU else _LEGACY_STREAM
     try:
@@ -139,7 +161,7 @@ def from_dlpack(producer: Any) -> Tensor:
     )
     if 0 in shape or (dense and address % (bits // 8) == 0):
         return tensor
-    return replace(from_numpy(_read_strided(tensor, strides), device), dtype=tensor.dtype)
+    return replace(tensor, strides=strides)
 
 
 @cache
@@ -156,6 +178,8 @@ def _item_size(dtype: str) -> int:
 
 def _read(tensor: Tensor) -> np.ndarray[Any, Any]:
     """The elements on the CPU, with bfloat16 as its bits."""
+    if tensor.strides is not None:
+        return _read_strided(replace(tensor, strides=None), tensor.strides)
     storage = np.dtype("uint16" if tensor.dtype == "bfloat16" else tensor.dtype)
     if tensor.device == CPU and 0 not in tensor.shape:
         interface = {"data": (tensor.address, False), "shape": tensor.shape, "typestr": storage.str}

@@ -13,10 +13,12 @@ import typer
 from perceptops.cli._check_tensorrt import check_tensorrt
 from perceptops.cli._convert import convert
 from perceptops.cli._demo import demo
+from perceptops.cli._detect import detect
 from perceptops.cli._doctor import doctor
 from perceptops.cli._errors import explain, wants_traceback
 from perceptops.cli._inspect import inspect
 from perceptops.cli._nms import nms
+from perceptops.cli._optimize import optimize
 from perceptops.cli._run import run
 from perceptops.cli._voxelize import voxelize
 
@@ -25,10 +27,12 @@ __all__ = ["main"]
 _COMMANDS: list[Callable[..., None]] = [
     # One line for each subcommand, in the order of --help.
     demo,
+    detect,
     voxelize,
     nms,
     check_tensorrt,
     inspect,
+    optimize,
     run,
     convert,
     doctor,

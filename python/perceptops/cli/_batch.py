@@ -1,6 +1,5 @@
 """Runs one job over many files, so that a bad file costs only its own result."""
 
-import os
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -8,60 +7,50 @@ from pathlib import Path
 import typer
 from tqdm import tqdm
 
+from perceptops._io.folders import find_files
 from perceptops.cli._errors import explain, wants_traceback
 
 
-def find_files(arguments: Sequence[Path], suffixes: Sequence[str]) -> list[Path]:
-    """The files named, once each. A folder stands for the files under it that have one of the suffixes."""
-    files: dict[Path, Path] = {}
-    for argument in arguments:
-        found = [argument]
-        if argument.is_dir():
-            found = [
-                path
-                for path in sorted(argument.rglob("*"))
-                if path.suffix.lower() in suffixes
-                and path.is_file()
-                and not path.name.startswith(".")
-                and not path.name.endswith(".voxels.npz")
-            ]
-            if not found:
-                raise ValueError(f"{argument}: the folder holds no {', '.join(suffixes)} file")
-        for path in found:
-            files.setdefault(Path(os.path.abspath(path)), path)  # noqa: PTH100, a link keeps its own name
-    return list(files.values())
+class Batch:
+    """The files that a command's arguments stand for. A folder that gives none counts as a bad file."""
 
+    def __init__(self, arguments: Sequence[Path], suffixes: Sequence[str]) -> None:
+        self.files, faults = find_files(arguments, suffixes)
+        self.tried = len(faults)
+        self.failures = 0
+        for folder, error in faults.items():
+            self._report(folder, error)
 
-def result_stems(files: Sequence[Path], output: Path) -> dict[Path, Path]:
-    """Where each file's results go, less their suffix. If names clash, the inputs' folders are repeated."""
-    if len({path.name for path in files}) == len(files):
-        return {path: output / path.name for path in files}
-    folders = {path: path.parent.resolve() for path in files}
-    root = os.path.commonpath(list(folders.values()))
-    return {path: output / folder.relative_to(root) / path.name for path, folder in folders.items()}
+    def take(self, suffixes: Sequence[str]) -> list[Path]:
+        """Takes the files with these suffixes out of the batch."""
+        taken = [path for path in self.files if path.suffix.lower() in suffixes]
+        self.files = [path for path in self.files if path.suffix.lower() not in suffixes]
+        return taken
 
-
-def for_each_file(files: Sequence[Path], job: Callable[[Path], str | None]) -> int:
-    """Prints each job's summary or error, under a progress bar on a terminal. Returns how many failed."""
-    failures = 0
-    for path in tqdm(files, unit="file", leave=False, disable=True if len(files) < 2 else None):
-        try:
-            if summary := job(path):
-                tqdm.write(f"{path}: {summary}")
-        except Exception as error:
-            if wants_traceback():
+    def run(self, job: Callable[[Path], str | None], fatal: tuple[type[Exception], ...] = ()) -> None:
+        """Prints each job's summary or error, under a progress bar on a terminal. A `fatal` one ends all."""
+        for path in tqdm(self.files, unit="file", leave=False, disable=True if len(self.files) < 2 else None):
+            self.tried += 1
+            try:
+                if summary := job(path):
+                    tqdm.write(f"{path}: {summary}")
+            except fatal:
                 raise
-            failures += 1
-            cause = explain(error).removeprefix(f"{path}: ")
-            tqdm.write(f"perceptops: error: {path}: {cause}", file=sys.stderr)
-    return failures
+            except Exception as error:
+                self._report(path, error)
 
+    def exit_if_failed(self) -> None:
+        if self.failures and self.tried > 1:
+            raise RuntimeError(f"{self.failures} of {self.tried} files failed")
+        if self.failures:
+            raise typer.Exit(1)
 
-def exit_if_failed(failures: int, files: Sequence[Path]) -> None:
-    if failures and len(files) > 1:
-        raise RuntimeError(f"{failures} of {len(files)} files failed")
-    if failures:
-        raise typer.Exit(1)
+    def _report(self, path: Path, error: Exception) -> None:
+        if wants_traceback():
+            raise error
+        self.failures += 1
+        cause = explain(error).removeprefix(f"{path}: ")
+        tqdm.write(f"perceptops: error: {path}: {cause}", file=sys.stderr)
 
 
 def counted(count: int, noun: str) -> str:

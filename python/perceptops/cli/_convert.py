@@ -5,16 +5,25 @@ from typing import Annotated
 
 from typer import Argument, BadParameter, Context, Option
 
-from perceptops.cli._atomic import atomic_path, refuse_to_replace
+from perceptops._io.atomic import atomic_path
+from perceptops.cli._errors import with_flags
+from perceptops.cli._heads import limits_by, stated_by
 from perceptops.cli._options import (
     AgnosticOption,
     BackgroundOption,
+    BestClassOption,
+    BoxesOption,
     BoxFormat,
+    InputSizeOption,
     IouOption,
+    KeypointShapeOption,
     LayoutOption,
     MaxBoxesOption,
     ModelArgument,
+    NumClassesOption,
     ScoreOption,
+    ScoresOption,
+    TaskOption,
 )
 
 _NOT_FOR_NMS = {"model", "output", "namespace", "topk", "nms"}
@@ -34,16 +43,21 @@ def convert(
         bool, Option("--nms", help="Append NMS to a raw detector, as the options below say.")
     ] = False,
     layout: LayoutOption = None,
-    boxes: Annotated[str | None, Option(metavar="NAME", help="The output that holds the boxes.")] = None,
-    scores: Annotated[str | None, Option(metavar="NAME", help="The output that holds the scores.")] = None,
+    boxes: BoxesOption = None,
+    scores: ScoresOption = None,
     box_format: Annotated[BoxFormat, Option(help="What the boxes output holds.")] = BoxFormat.CORNERS,
-    sigmoid: Annotated[bool, Option("--sigmoid", help="The scores output holds logits.")] = False,
+    sigmoid: Annotated[bool, Option("--sigmoid", help="The scores are logits.")] = False,
     score_threshold: ScoreOption = 0.25,
     iou_threshold: IouOption = 0.45,
     max_output_boxes: MaxBoxesOption = 100,
     background_class: BackgroundOption = None,
     class_agnostic: AgnosticOption = False,
     indices: Annotated[bool, Option("--indices", help="Also give each detection's anchor.")] = False,
+    task: TaskOption = None,
+    num_classes: NumClassesOption = None,
+    keypoint_shape: KeypointShapeOption = None,
+    best_class_only: BestClassOption = None,
+    input_size: InputSizeOption = None,
 ) -> None:
     """Write a changed copy of an ONNX model. External weights are copied to OUTPUT.data."""
     if not (namespace or topk or nms):
@@ -52,34 +66,22 @@ def convert(
         if not nms and option.name not in _NOT_FOR_NMS and context.params[str(option.name)] != option.default:
             raise BadParameter(f"{option.opts[0]} needs --nms")
 
-    from perceptops.cli._models import files
-    from perceptops.cli._models.nms import NmsRequest, append_nms
-    from perceptops.cli._models.plugins import set_namespace
-    from perceptops.cli._models.topk import swap_topk
+    from perceptops.onnx import _files
+    from perceptops.onnx._append_nms import append_nms
+    from perceptops.onnx._declared_types import mend_types
+    from perceptops.onnx._plugins import set_namespace
+    from perceptops.onnx._topk import swap_large_topks
 
-    loaded = files.load(model)
-    weights = files.weight_files(loaded, model)
-    for written in (output, files.weights_path(output)) if weights else (output,):
-        refuse_to_replace(written, [model, *weights])
-
-    notes = swap_topk(loaded, model) if topk else []
+    loaded = _files.load(model)
+    _files.refuse_to_save_over_inputs(loaded, output)
+    notes = [f"mended {title}: {fault}" for title, fault in mend_types(loaded)]
+    if topk:
+        notes += swap_large_topks(loaded)
     if nms:
-        request = NmsRequest(
-            score_threshold=score_threshold,
-            iou_threshold=iou_threshold,
-            max_output_boxes=max_output_boxes,
-            background_class=background_class,
-            class_agnostic=class_agnostic,
-            sigmoid=sigmoid,
-            centered=box_format is BoxFormat.CENTER,
-            indices=indices,
-            layout=layout,
-            boxes=boxes,
-            scores=scores,
-        )
-        notes += append_nms(loaded, request)
+        head, done = append_nms(loaded, stated_by(context), limits_by(context), indices=indices, path=model)
+        notes += [f"read as {with_flags(str(head))}", done]
     if namespace:
         notes += set_namespace(loaded)
     with atomic_path(output) as scratch:
-        files.save(loaded, model, scratch)
+        _files.save(loaded, scratch)
     print(*notes, f"wrote {output}", sep="\n")

@@ -10,40 +10,42 @@ from typing import Annotated, Any
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 import perceptops
 from perceptops import _native
 from perceptops._arrays import tensor
+from perceptops._detection.computed import Computed, read_saved
+from perceptops._detection.grids import fits_a_square
+from perceptops._detection.selection import Limits, candidates_of
+from perceptops._io.clouds import CLOUD_SUFFIXES, Cloud, read_cloud
+from perceptops._io.heads import is_head
+from perceptops._io.pictures import PICTURE_SUFFIXES, open_picture, picture_stems, save_picture
 from perceptops.cli import _scene
-from perceptops.cli._batch import counted, exit_if_failed, find_files, for_each_file
+from perceptops.cli._batch import Batch, counted
+from perceptops.cli._errors import with_flags
 from perceptops.cli._grids import PRESETS, Grid, Preset, choose_grid, default_preset, summarize
+from perceptops.cli._heads import limits_by, stated_by
 from perceptops.cli._options import (
     DEFAULT_OUTPUT,
     BackgroundOption,
     ColumnsOption,
+    DecimalMarkOption,
     Device,
     FieldsOption,
     InputSizeOption,
     IouOption,
+    KeypointShapeOption,
     LayoutOption,
     MaxVoxelsOption,
     OutputFolder,
     PresetOption,
     RangeOption,
     ScoreOption,
+    SkipLinesOption,
+    TaskOption,
 )
-from perceptops.cli._pictures import (
-    PICTURE_SUFFIXES,
-    contact_sheet,
-    draw_detections,
-    draw_pillars,
-    open_picture,
-    picture_stems,
-    save_picture,
-)
-from perceptops.cli._readers.clouds import CLOUD_SUFFIXES, read_cloud
-from perceptops.cli._readers.heads import Head, background_hint, is_head, read_head
+from perceptops.cli._pictures import contact_sheet, draw_detections, draw_pillars
 
 _TIMED_CALLS = 9
 _MOST_PANELS = 8
@@ -55,14 +57,16 @@ class _Demo:
     """Runs operators on one device, and collects what they gave."""
 
     on_gpu: bool
-    nms_options: dict[str, Any]
+    limits: Limits
     reports: dict[str, list[str]] = field(default_factory=dict)
     panels: list[tuple[str, Image.Image]] = field(default_factory=list)
 
     def timed(self, operator: Callable[..., Any], *inputs: Any) -> tuple[list[NDArray[Any]], float]:
         """The outputs on the CPU, and the median seconds of a call whose inputs are already on the device."""
         if self.on_gpu:
-            inputs = tuple(None if array is None else tensor.from_numpy(array) for array in inputs)
+            inputs = tuple(
+                None if array is None else tensor.from_numpy(np.ascontiguousarray(array)) for array in inputs
+            )
         seconds = []
         for _ in range(_TIMED_CALLS):
             outputs = None  # Their memory serves the next call.
@@ -79,47 +83,52 @@ class _Demo:
         lines.append(f"{operator:<21}{seconds * 1e3:8.3f} ms  {result}")
         lines.extend(" " * 36 + detail for detail in details)
 
-    def detect(self, name: str, head: Head, picture: Image.Image | None, labels: Sequence[str] = ()) -> None:
-        if not head.scores.size:
+    def detect(
+        self, name: str, computed: Computed, picture: Image.Image | None, labels: Sequence[str] = ()
+    ) -> None:
+        scores = candidates_of(computed.head, computed.arrays).scores
+        if not scores.size:
             raise ValueError("the head holds no scores")
-        (count, *found, _), seconds = self.timed(
-            lambda boxes, scores, anchors: perceptops.nms(boxes, scores, anchors=anchors, **self.nms_options),
-            *head[:3],
-        )
-        boxes, scores, classes = (output[0, : count[0]] for output in found)
+        times = []
+
+        def timing(operator: Callable[..., Any], *inputs: Any) -> list[NDArray[Any]]:
+            outputs, seconds = self.timed(operator, *inputs)
+            times.append(seconds)
+            return outputs
+
+        images = computed.detections(self.limits, timing)
+        found = images[0]
         details = [
             f"{score:.2f} {labels[index] if labels else f'class {index}'} "
             f"at ({x0:.4g}, {y0:.4g}, {x1:.4g}, {y1:.4g})"
             for (x0, y0, x1, y1), score, index in zip(
-                boxes[:_LISTED_DETECTIONS], scores, classes, strict=False
+                found.boxes[:_LISTED_DETECTIONS], found.scores, found.classes, strict=False
             )
         ]
-        if count[0] > _LISTED_DETECTIONS:
-            details.append(f"and {count[0] - _LISTED_DETECTIONS} more")
-        details += background_hint(head, self.nms_options["background_class"])
-        detections = counted(int(count.sum()), "detection")
-        self.report(
-            "nms", seconds, f"{name}: {detections} from {counted(head.scores.size, 'score')}", details
-        )
+        if len(found.scores) > _LISTED_DETECTIONS:
+            details.append(f"and {len(found.scores) - _LISTED_DETECTIONS} more")
+        details.append(f"read as {with_flags(str(computed.head))}")
+        detections = counted(sum(len(image.scores) for image in images), "detection")
+        self.report("nms", sum(times), f"{name}: {detections} from {counted(scores.size, 'score')}", details)
         if len(self.panels) < _MOST_PANELS:
             self.panels.append(
-                (f"{name}: {detections}", draw_detections(picture, boxes, scores, classes, labels))
+                (f"{name}: {detections}", draw_detections(picture, found, dict(enumerate(labels))))
             )
 
-        rows = head.scores.reshape(len(head.scores), -1)
+        rows = scores.reshape(len(scores), -1)
         k = min(100, rows.shape[1])
         (best, _), seconds = self.timed(lambda x: perceptops.topk(x, k), rows)
         self.report(
             "topk", seconds, f"{name}: the best {k} scores run from {best[0, 0]:.3f} to {best[0, -1]:.3f}"
         )
 
-    def voxelize(self, name: str, points: NDArray[np.float64], grid: Grid) -> None:
+    def voxelize(self, name: str, cloud: Cloud, grid: Grid) -> None:
         arguments = grid.arguments()
         (_, coords, counts, filled), seconds = self.timed(
-            lambda cloud: perceptops.voxelize(cloud, **arguments), grid.localize(points)[None]
+            lambda points: perceptops.voxelize(points, **arguments), grid.localize(cloud.points)[None]
         )
         count = int(counts[0])
-        self.report("voxelize", seconds, f"{name}: {summarize(grid, points, count)}")
+        self.report("voxelize", seconds, f"{name}: {summarize(grid, cloud, count)}")
         if len(self.panels) < _MOST_PANELS:
             plan = draw_pillars(grid, coords[0, :count], filled[0, :count])
             self.panels.append((f"{name}: {counted(count, grid.unit)} from above", plan))
@@ -156,6 +165,7 @@ def _uses_gpu(device: Device) -> bool:
 
 
 def demo(
+    context: Context,
     files: Annotated[
         list[Path] | None, Argument(help="Clouds, detector heads and their pictures, or folders of them.")
     ] = None,
@@ -171,46 +181,50 @@ def demo(
     max_voxels: MaxVoxelsOption = None,
     columns: ColumnsOption = None,
     fields: FieldsOption = "",
+    skip_lines: SkipLinesOption = None,
+    decimal_mark: DecimalMarkOption = None,
+    task: TaskOption = None,
+    keypoint_shape: KeypointShapeOption = None,
 ) -> None:
     """Run the five operators, time them and draw a picture.
 
     An operator that none of the files feeds runs on built-in input.
     """
-    files = find_files(files or [], CLOUD_SUFFIXES + PICTURE_SUFFIXES)
-    pictures = [path for path in files if path.suffix.lower() in PICTURE_SUFFIXES]
-    inputs = [path for path in files if path not in pictures]
-    if pictures and not inputs:
-        raise ValueError("a picture is only drawn on: pass its detector's head, .npz or .npy, as well")
-    options = {
-        "score_threshold": score_threshold,
-        "iou_threshold": iou_threshold,
-        "background_class": background_class,
-    }
-    run = _Demo(_uses_gpu(device), options)
+    batch = Batch(files or [], CLOUD_SUFFIXES + PICTURE_SUFFIXES)
+    pictures = batch.take(PICTURE_SUFFIXES)
+    if pictures and not batch.files:
+        raise ValueError(
+            "a picture is only drawn on: pass its detector's head as well, or use perceptops detect"
+        )
+    run = _Demo(_uses_gpu(device), limits_by(context))
 
     def job(path: Path) -> None:
-        if is_head(path):
+        if is_head(path, fits_a_square):
             own = [picture for stem in picture_stems(path) for picture in pictures if picture.stem == stem]
             picture = open_picture((own or pictures)[0]) if own or len(pictures) == 1 else None
-            head = read_head(
-                path, layout=layout, input_size=input_size, picture=picture.size if picture else None
+            run.detect(
+                path.name, read_saved(path, stated_by(context), picture.size if picture else None), picture
             )
-            run.detect(path.name, head, picture)
         else:
-            points = read_cloud(path, columns=columns, fields=fields)
+            cloud = read_cloud(
+                path, columns=columns, fields=fields, skip_lines=skip_lines, decimal_mark=decimal_mark
+            )
+            points = cloud.points
             chosen = preset or default_preset(path, points)
             grid = choose_grid(chosen, points, point_cloud_range=point_cloud_range, max_voxels=max_voxels)
-            run.voxelize(path.name, points, grid)
+            run.voxelize(path.name, cloud, grid)
 
-    failures = for_each_file(inputs, job)
-    if failures < len(inputs) or not inputs:
+    batch.run(job)
+    if run.reports or not batch.failures:
         if "nms" not in run.reports:
             run.detect("built-in", _scene.detector(), _scene.camera(), _scene.LABELS)
         if "voxelize" not in run.reports:
-            run.voxelize("built-in", _scene.lidar(), PRESETS[Preset.KITTI])
+            run.voxelize(
+                "built-in", Cloud(_scene.lidar(), ["x", "y", "z", "intensity"], 4), PRESETS[Preset.KITTI]
+            )
         run.attend()
         run.concatenate()
         print("\n".join(line for lines in run.reports.values() for line in lines))
         save_picture(contact_sheet(run.panels), output / "demo.png")
         print(f"\nA time is the median of {_TIMED_CALLS} calls from Python. Picture: {output / 'demo.png'}")
-    exit_if_failed(failures, inputs)
+    batch.exit_if_failed()

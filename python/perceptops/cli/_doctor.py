@@ -71,7 +71,7 @@ def _torch() -> str:
 
 
 def _cloud_readers() -> str:
-    for module in ("pypcd4", "trimesh", "laspy"):
+    for module in ("laspy", "lazrs", "lzf"):
         import_module(module)
     return "voxelize reads them"
 

@@ -1,14 +1,19 @@
 """Turns an exception into the sentence that the user reads."""
 
 import os
+import re
+
+from perceptops._io.errors import Unsettled
 
 _EXTRA_OF_MODULE = {
     "laspy": "clouds",
+    "lazrs": "clouds",
+    "lzf": "clouds",
     "onnx": "onnx",
+    "onnx_ir": "onnx",
     "onnxruntime": "onnx",
-    "pypcd4": "clouds",
+    "sympy": "onnx",
     "torch": "torch",
-    "trimesh": "clouds",
 }
 
 
@@ -16,7 +21,14 @@ def wants_traceback() -> bool:
     return bool(os.environ.get("PERCEPTOPS_TRACEBACK"))
 
 
+def with_flags(text: str) -> str:
+    """Spells each `argument_name` as its flag, --argument-name."""
+    return re.sub(r"`(\w+)`", lambda name: "--" + name[1].replace("_", "-"), text)
+
+
 def explain(error: Exception) -> str:
+    if isinstance(error, Unsettled):
+        return f"{error.cause}: {with_flags(error.remedy)}"
     if isinstance(error, ModuleNotFoundError) and error.name and "." not in error.name:
         extra = _EXTRA_OF_MODULE.get(error.name)
         wanted = f"'perceptops[{extra}]'" if extra else error.name

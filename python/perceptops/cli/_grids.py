@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from perceptops._io.clouds import Cloud
 from perceptops.cli._batch import counted
 
 # From here on, float32 coordinates are a millimetre or more apart.
@@ -116,8 +117,9 @@ def choose_grid(preset: Preset, points: NDArray[np.float64], **given: Any) -> Gr
     return replace(grid, **changes)
 
 
-def summarize(grid: Grid, points: NDArray[np.float64], count: int) -> str:
+def summarize(grid: Grid, cloud: Cloud, count: int) -> str:
     """Says what came of a cloud, and refuses one that missed the grid."""
+    points = cloud.points
     if not count:
         raise ValueError(
             f"every point is out of the {grid.name} grid's range, "
@@ -125,4 +127,5 @@ def summarize(grid: Grid, points: NDArray[np.float64], count: int) -> str:
             f"the cloud spans {_spans(points)}: pass --preset fit, or another --range"
         )
     full = " (the limit: --max-voxels raises it)" if count == grid.max_voxels else ""
-    return f"{counted(count, grid.unit)}{full} from {counted(len(points), 'point')}, {grid.name} grid"
+    voxels = counted(count, grid.unit) + full
+    return f"{voxels} from {counted(len(points), 'point')}, {grid.name} grid, {cloud.reading}"

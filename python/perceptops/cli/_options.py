@@ -6,14 +6,19 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from perceptops._detection.head import Layout, Task
 from perceptops.cli._grids import Preset
-from perceptops.cli._readers.heads import Layout
 
 
 class Device(str, Enum):
     AUTO = "auto"
     CPU = "cpu"
     CUDA = "cuda"
+
+
+class DecimalMark(str, Enum):
+    POINT = "."
+    COMMA = ","
 
 
 class BoxFormat(str, Enum):
@@ -33,9 +38,30 @@ AgnosticOption = Annotated[
     bool, Option("--class-agnostic", help="Boxes of different classes remove each other too.")
 ]
 BackgroundOption = Annotated[int | None, Option(min=0, help="A class that is never detected.")]
-LayoutOption = Annotated[Layout | None, Option(help="Which YOLO wrote a raw head. Default: told from it.")]
+BestClassOption = Annotated[
+    bool | None,
+    Option(
+        "--best-class-only/--every-class",
+        help="An anchor offers only its best class, as in Ultralytics. "
+        "Default: for masks, keypoints and rotated boxes, and for every YOLO in detect.",
+        show_default=False,
+    ),
+]
+LabelsOption = Annotated[Path | None, Option(help="A text file with a class name on each line.")]
+
+# Heads.
+LayoutOption = Annotated[Layout | None, Option(help="What the head holds. Default: told from it.")]
+TaskOption = Annotated[Task | None, Option(help="What follows a row's classes. Default: told from the head.")]
+NumClassesOption = Annotated[int | None, Option(min=1, help="How many of a row's values are classes.")]
+KeypointShapeOption = Annotated[
+    tuple[int, int] | None,
+    Option(min=1, metavar="COUNT VALUES", help="A pose model's keypoints, such as 17 3."),
+]
+BoxesOption = Annotated[str | None, Option(metavar="NAME", help="The output that holds the boxes.")]
+ScoresOption = Annotated[str | None, Option(metavar="NAME", help="The output that holds the scores.")]
 InputSizeOption = Annotated[
-    tuple[int, int] | None, Option(min=1, metavar="WIDTH HEIGHT", help="A YOLO model's input, if not square.")
+    tuple[int, int] | None,
+    Option(min=1, metavar="WIDTH HEIGHT", help="The model's input, where the head does not show it."),
 ]
 
 # Clouds.
@@ -53,4 +79,10 @@ ColumnsOption = Annotated[
 ]
 FieldsOption = Annotated[
     str, Option(metavar="A,B,C...", help="The fields to read, by name or by position from 1, x y z first.")
+]
+SkipLinesOption = Annotated[
+    int | None, Option(min=0, help="Lines to pass over at the top of a text cloud. Default: told from it.")
+]
+DecimalMarkOption = Annotated[
+    DecimalMark | None, Option(help="That of a text cloud; the other may then group thousands.")
 ]

@@ -1,52 +1,24 @@
 """Pictures: a head's own, with its detections drawn on it, and pillars from above."""
 
 import colorsys
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
-from perceptops.cli._atomic import atomic_path
+from perceptops._detection.boxes import outlines_of
+from perceptops._detection.placement import Found
 from perceptops.cli._grids import Grid
 
-PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".webp", ".tif", ".tiff")
+_MASK_OPACITY = 110
+_VISIBLE = 0.5  # The confidence from which a keypoint is drawn.
 _SIDE = 720
+_FAR = 1e5  # Outside any picture, and within what Pillow draws.
 _BACKGROUND = (18, 20, 28)
 _INK = (225, 228, 235)
 _FEW_TO_MANY = np.array([(60, 100, 200), (40, 190, 170), (250, 230, 60), (255, 110, 60)])
-
-
-def picture_stems(head: Path) -> list[str]:
-    """What a head's picture may be called, likeliest first: yolox_street, then street."""
-    words = head.stem.split("_")
-    return ["_".join(words[first:]) for first in range(len(words))]
-
-
-def picture_of(head: Path, image: Path | None) -> Path | None:
-    """The picture named, or the head's own in the folder named, or else its namesake beside it."""
-    if image and not image.is_dir():
-        return image
-    folder, stems = (image, picture_stems(head)) if image else (head.parent, [head.stem])
-    names = (
-        stem + suffix for stem in stems for known in PICTURE_SUFFIXES for suffix in (known, known.upper())
-    )
-    found = next((folder / name for name in names if (folder / name).is_file()), None)
-    if image and not found:
-        raise ValueError(f"--image {image} holds no picture named {head.stem}")
-    return found
-
-
-def open_picture(path: Path) -> Image.Image:
-    with Image.open(path) as image:
-        return ImageOps.exif_transpose(image).convert("RGB")
-
-
-def save_picture(image: Image.Image, path: Path) -> None:
-    with atomic_path(path) as scratch:
-        image.save(scratch)
 
 
 def _colour_of_class(index: int) -> tuple[int, ...]:
@@ -54,33 +26,45 @@ def _colour_of_class(index: int) -> tuple[int, ...]:
     return tuple(round(255 * value) for value in colorsys.hsv_to_rgb(hue, 0.65, 1))
 
 
-def draw_detections(
-    picture: Image.Image | None,
-    boxes: NDArray[Any],
-    scores: NDArray[Any],
-    classes: NDArray[Any],
-    labels: Sequence[str] = (),
-) -> Image.Image:
-    """Boxes are corners in the picture's pixels, or fractions of it. Without one they get a plain canvas."""
-    corners = np.nan_to_num(boxes.astype(np.float64), posinf=0, neginf=0).reshape(-1, 2, 2)
+def _draw_shapes(image: Image.Image, found: Found, corners: NDArray[Any], scale: Any, stroke: int) -> None:
+    draw = ImageDraw.Draw(image)
+    for mask, index in reversed(list(zip(found.masks or (), found.classes, strict=False))):
+        if mask.pixels.size:
+            cover = Image.fromarray(mask.pixels * np.uint8(_MASK_OPACITY))
+            image.paste(_colour_of_class(index), (mask.left, mask.top), cover)
+    for row, colour in enumerate(map(_colour_of_class, found.classes)):
+        if found.rotated is None:
+            draw.rectangle(corners[row].ravel().tolist(), outline=colour, width=stroke)
+        else:
+            outline = np.nan_to_num(outlines_of(found.rotated[row : row + 1])[0] * scale).clip(-_FAR, _FAR)
+            draw.line(outline[[0, 1, 2, 3, 0]].ravel().tolist(), fill=colour, width=stroke)
+        for keypoint in () if found.keypoints is None else found.keypoints[row]:
+            if (keypoint[2:] >= _VISIBLE).all() and (np.abs(keypoint) < _FAR).all():
+                centre = keypoint[:2] * scale
+                draw.ellipse([*centre - 2 * stroke, *centre + 2 * stroke], fill=colour, outline="black")
+
+
+def draw_detections(picture: Image.Image | None, found: Found, names: Mapping[int, str]) -> Image.Image:
+    """Boxes are in the picture's pixels, or fractions of it. Without one they get a plain canvas."""
+    if picture is None and found.size:
+        picture = Image.new("RGB", found.size, _BACKGROUND)
+    corners = np.nan_to_num(found.boxes.astype(np.float64), posinf=0, neginf=0).reshape(-1, 2, 2)
     corners.sort(axis=1)
+    scale: Any
     if picture is None:
         reach = np.maximum(corners[:, 1].max(axis=0, initial=0), 1e-3) * 1.04
         scale = _SIDE / reach.max()
         image = Image.new("RGB", [max(_SIDE // 2, round(side * scale)) for side in reach], _BACKGROUND)
-        corners *= scale
     else:
         image = picture.copy()
-        if np.abs(corners).max(initial=0) <= 2:
-            corners *= image.size
-    corners = corners.clip(0, np.array(image.size) - 1)
+        scale = np.array(image.size) if np.abs(corners).max(initial=0) <= 2 else 1
+    corners = (corners * scale).clip(0, np.array(image.size) - 1)
     stroke = max(2, max(image.size) // 400)
+    _draw_shapes(image, found, corners, scale, stroke)
     draw, font = ImageDraw.Draw(image), ImageFont.load_default(7 * stroke)
-    for box, index in zip(corners, classes, strict=True):
-        draw.rectangle(box.ravel().tolist(), outline=_colour_of_class(index), width=stroke)
     # The best detection's label is drawn last, on top.
-    for (x, y), score, index in reversed(list(zip(corners[:, 0], scores, classes, strict=True))):
-        text = f" {labels[index] if index < len(labels) else f'#{index}:'} {score:.2f} "
+    for (x, y), score, index in reversed(list(zip(corners[:, 0], found.scores, found.classes, strict=True))):
+        text = f" {names.get(index, f'#{index}:')} {score:.2f} "
         width, height = draw.textlength(text, font), 9 * stroke
         x, y = min(x, image.width - width), max(y - height, 0)
         draw.rectangle((x, y, x + width, y + height), fill=_colour_of_class(index))

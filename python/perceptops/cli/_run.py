@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from typer import Argument, Option
 
-from perceptops.cli._atomic import atomic_path, refuse_to_replace
+from perceptops._io.atomic import atomic_path, refuse_to_replace
 from perceptops.cli._options import DEFAULT_OUTPUT, Device, ModelArgument
 
 _SHOWN_VALUES = 6
@@ -42,12 +42,16 @@ def run(
     device: Annotated[Device, Option(help="auto takes CUDA where ONNX Runtime has it.")] = Device.AUTO,
 ) -> None:
     """Run an ONNX model, plugin nodes included, in ONNX Runtime."""
-    from perceptops.cli._models.session import open_session, read_feeds, run_session, split_argument
+    from perceptops.onnx import _files
+    from perceptops.onnx._session import open_session, read_feeds, run_session, split_argument
 
     arguments = inputs or []
     output = output or DEFAULT_OUTPUT / f"{model.name}.outputs.npz"
-    refuse_to_replace(output, [model, *(split_argument(argument)[1] for argument in arguments)])
-    session = open_session(model, cuda=None if device is Device.AUTO else device is Device.CUDA)
+    loaded = _files.load(model)
+    refuse_to_replace(
+        output, [*_files.sources_of(loaded), *(split_argument(argument)[1] for argument in arguments)]
+    )
+    session = open_session(model, loaded, cuda=None if device is Device.AUTO else device is Device.CUDA)
     feeds = read_feeds(session, arguments)
     start = time.perf_counter()
     results = run_session(session, feeds)

@@ -7,20 +7,24 @@ import numpy as np
 from typer import Argument, Option
 
 import perceptops
-from perceptops.cli._atomic import atomic_path
-from perceptops.cli._batch import exit_if_failed, find_files, for_each_file, result_stems
+from perceptops._io.atomic import atomic_path
+from perceptops._io.clouds import CLOUD_SUFFIXES, read_cloud
+from perceptops._io.folders import result_stems
+from perceptops._io.pictures import save_picture
+from perceptops.cli._batch import Batch
 from perceptops.cli._grids import choose_grid, default_preset, summarize
 from perceptops.cli._options import (
     DEFAULT_OUTPUT,
     ColumnsOption,
+    DecimalMarkOption,
     FieldsOption,
     MaxVoxelsOption,
     OutputFolder,
     PresetOption,
     RangeOption,
+    SkipLinesOption,
 )
-from perceptops.cli._pictures import draw_pillars, save_picture
-from perceptops.cli._readers.clouds import CLOUD_SUFFIXES, read_cloud
+from perceptops.cli._pictures import draw_pillars
 
 
 def voxelize(
@@ -41,16 +45,21 @@ def voxelize(
     columns: ColumnsOption = None,
     fields: FieldsOption = "",
     picture: Annotated[bool, Option(help="Also draw the voxels from above.")] = True,
+    skip_lines: SkipLinesOption = None,
+    decimal_mark: DecimalMarkOption = None,
 ) -> None:
     """Turn point clouds into pillars or voxels.
 
     Writes NAME.voxels.npz and NAME.voxels.png for each file.
     """
-    files = find_files(files, CLOUD_SUFFIXES)
-    stems = result_stems(files, output)
+    batch = Batch(files, CLOUD_SUFFIXES)
+    stems = result_stems(batch.files, output)
 
     def job(path: Path) -> str:
-        points = read_cloud(path, columns=columns, fields=fields)
+        cloud = read_cloud(
+            path, columns=columns, fields=fields, skip_lines=skip_lines, decimal_mark=decimal_mark
+        )
+        points = cloud.points
         grid = choose_grid(
             preset or default_preset(path, points),
             points,
@@ -64,7 +73,7 @@ def voxelize(
         arguments["max_voxels"] = min(grid.max_voxels, len(points))
         voxels = perceptops.voxelize(grid.localize(points), num_features=num_features, **arguments)
         count = int(voxels.count)
-        summary = summarize(grid, points, count)
+        summary = summarize(grid, cloud, count)
         coords, points_per_voxel = voxels.coords[:count], voxels.points_per_voxel[:count]
         result = Path(f"{stems[path]}.voxels.npz")
         with atomic_path(result) as scratch:
@@ -76,9 +85,11 @@ def voxelize(
                 point_cloud_range=arguments["point_cloud_range"],
                 voxel_size=grid.voxel_size,
                 origin=grid.origin,
+                fields=cloud.names,
             )
         if picture:
             save_picture(draw_pillars(grid, coords, points_per_voxel), result.with_suffix(".png"))
         return f"{summary} -> {result}"
 
-    exit_if_failed(for_each_file(files, job), files)
+    batch.run(job)
+    batch.exit_if_failed()

@@ -1,11 +1,18 @@
 """PyTorch support. Importing it defines `torch.ops.perceptops`.
 
-The package's top-level functions import it by themselves when they are given a torch tensor.
+The package's top-level functions define those ops by themselves when they are given a torch tensor.
 """
 
+from .. import _torch  # noqa: F401 - it defines the ops
 from ._models import MultiScaleDeformableAttnFunction, accelerate
-from ._registration import register as _register
+from ._rotated import box_iou_rotated, nms_rotated
+from ._suppression import batched_nms, nms
 
-__all__ = ["MultiScaleDeformableAttnFunction", "accelerate"]
-
-_registry = _register()  # the ops last as long as this does
+__all__ = [
+    "MultiScaleDeformableAttnFunction",
+    "accelerate",
+    "batched_nms",
+    "box_iou_rotated",
+    "nms",
+    "nms_rotated",
+]

@@ -1,11 +1,18 @@
 """Puts our deformable attention into other people's models."""
 
-import inspect
+import re
+import warnings
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from .._api import deformable_attention
+from ._float64 import attention_in_float64
+from ._fused_layer import FusedLayer, argument_names, fused_class
+from ._recognition import family_of
+
+_LAYER_NAME = re.compile(r"Deform(able)?(Self|Cross)?Att")
 
 
 class MultiScaleDeformableAttnFunction:
@@ -20,8 +27,12 @@ class MultiScaleDeformableAttnFunction:
         attention_weights: Tensor,
         im2col_step: int | Tensor = 64,
     ) -> Tensor:
-        """`perceptops.deformable_attention` with the heads merged: [N,Q,M*D]. `im2col_step` is not used."""
-        output = deformable_attention(
+        """`perceptops.deformable_attention` with the heads merged: [N,Q,M*D]. `im2col_step` is not used.
+
+        A float64 value is computed in float64, slowly, so that `gradcheck` passes.
+        """
+        attend = attention_in_float64 if value.dtype == torch.float64 else deformable_attention
+        output = attend(
             value, value_spatial_shapes, value_level_start_index, sampling_locations, attention_weights
         )
         return output.flatten(2).to(value.dtype)
@@ -48,18 +59,43 @@ class DeformableAttention(nn.Module):
 def accelerate(model: nn.Module) -> int:
     """Swaps in our attention, in place, and returns how many layers it swapped. The state dict is unchanged.
 
-    It serves Hugging Face's Deformable DETR, RT-DETR, Grounding DINO, and every other model that has their
-    `MultiScaleDeformableAttention` module. For any other model, and on a second call, it returns 0.
+    It serves Hugging Face's DETR families with deformable attention, Mask2Former, OneFormer, Ultralytics'
+    RT-DETR and mmcv's layer. It warns of sampling that it cannot serve. A second call returns 0.
     """
     if not isinstance(model, nn.Module):
         raise TypeError(f"accelerate: model: expected a torch.nn.Module, got {type(model).__name__}")
     swapped = 0
-    for parent in list(model.modules()):
-        for name, child in list(parent.named_children()):
-            if _is_plain_attention(child):
-                setattr(parent, name, DeformableAttention().train(child.training))
-                swapped += 1
+    for layer in list(model.modules()):
+        children = [(name, child) for name, child in layer.named_children() if _is_plain_attention(child)]
+        for name, child in children:
+            setattr(layer, name, DeformableAttention().train(child.training))
+        is_candidate = hasattr(layer, "sampling_offsets") and not isinstance(layer, FusedLayer)
+        if is_candidate and (family := family_of(layer)):
+            original: type = type(layer)
+            layer.__class__ = fused_class(family, original)
+            swapped += 1
+        else:
+            swapped += len(children)
+    if left := [(name, layer) for name, layer in model.named_modules() if _samples_by_itself(layer)]:
+        classes = ", ".join(sorted({type(layer).__name__ for _, layer in left}))
+        warnings.warn(
+            f"accelerate: cannot serve the sampling in {classes}: {len(left)} left unchanged, the first at "
+            f"{left[0][0] or 'the root'!r}. Such a layer can call perceptops.deformable_attention itself.",
+            stacklevel=2,
+        )
     return swapped
+
+
+def _samples_by_itself(layer: nn.Module) -> bool:
+    if isinstance(layer, (FusedLayer, DeformableAttention)):
+        return False
+    code = getattr(type(layer).forward, "__code__", None)
+    if code and "grid_sample" in code.co_names:
+        return True
+    is_suspect = hasattr(layer, "sampling_offsets") or _LAYER_NAME.search(type(layer).__name__)
+    return bool(is_suspect) and not any(
+        isinstance(part, (FusedLayer, DeformableAttention)) for part in layer.modules()
+    )
 
 
 def _is_plain_attention(module: nn.Module) -> bool:
@@ -67,9 +103,5 @@ def _is_plain_attention(module: nn.Module) -> bool:
     return (
         type(module).__name__ == "MultiScaleDeformableAttention"
         and not module.state_dict()
-        and _parameter_names(type(module)) == _parameter_names(DeformableAttention)
+        and argument_names(type(module).forward) == argument_names(DeformableAttention.forward)
     )
-
-
-def _parameter_names(layer: type[nn.Module]) -> list[str]:
-    return list(inspect.signature(layer.forward).parameters)

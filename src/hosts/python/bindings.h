@@ -2,8 +2,11 @@
 
 #include <nanobind/nanobind.h>
 
+#include <array>
 #include <iterator>
 #include <string_view>
+
+#include "perceptops/tensor.h"
 
 // The parts of perceptops._native. python/perceptops/_native.pyi documents what each defines.
 namespace perceptops::python {
@@ -12,7 +15,13 @@ namespace nb = nanobind;
 
 void bind_calls(nb::module_& module);
 void bind_dlpack(nb::module_& module);
+void bind_plain_calls(nb::module_& module);
+void bind_plain_numpy(nb::module_& module);
+void bind_plain_torch(nb::module_& module);
 void bind_tables(nb::module_& module);
+
+inline constexpr std::array kAllTypes{DType::kFloat32, DType::kInt32, DType::kFloat16, DType::kBFloat16,
+                                      DType::kInt64};
 
 inline nb::str to_str(std::string_view text) { return nb::str(text.data(), text.size()); }
 

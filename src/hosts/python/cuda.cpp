@@ -6,6 +6,7 @@
 
 #if PERCEPTOPS_WITH_CUDA
 #include <cuda_runtime_api.h>
+#include <dlfcn.h>
 
 #include <map>
 #include <mutex>
@@ -51,6 +52,12 @@ cudaMemPool_t pool_of(int device) {
   return pools.at(device);
 }
 
+/// The runtime has loaded the driver by the time this is asked.
+template <class Argument>
+auto driver_function(const char* name) {
+  return reinterpret_cast<int (*)(Argument)>(dlsym(dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD), name));
+}
+
 }  // namespace
 
 DeviceScope::DeviceScope(int device) {
@@ -58,12 +65,17 @@ DeviceScope::DeviceScope(int device) {
   int current = 0;
   check(cudaGetDevice(&current));
   if (current == device) return;
+  static const auto get_context = driver_function<void**>("cuCtxGetCurrent");
+  get_context(&previous_context_);
   check(cudaSetDevice(device));
-  restore_ = current;
+  switched_ = true;
 }
 
 DeviceScope::~DeviceScope() {
-  if (restore_ >= 0) static_cast<void>(cudaSetDevice(restore_));
+  if (!switched_) return;
+  // cudaSetDevice() would start a context on the earlier GPU, which is GPU 0 in a thread that chose none.
+  static const auto set_context = driver_function<void*>("cuCtxSetCurrent");
+  set_context(previous_context_);
 }
 
 std::uintptr_t allocate(int device, std::size_t bytes) {

@@ -16,7 +16,8 @@ class DeviceScope {
   ~DeviceScope();  // NOLINT(performance-trivially-destructible): only without CUDA
 
  private:
-  int restore_ = -1;
+  [[maybe_unused]] bool switched_ = false;
+  [[maybe_unused]] void* previous_context_ = nullptr;
 };
 
 std::uintptr_t allocate(int device, std::size_t bytes);

@@ -1,15 +1,23 @@
 #pragma once
 
-#include "hosts/python/bindings.h"
-#include "perceptops/tensor.h"
+#include <cstddef>
+#include <cstdlib>
+#include <memory>
 
-// Finds the memory of Python's objects. The caller keeps them alive.
+#include "hosts/python/bindings.h"
+
+// Memory on the CPU.
 namespace perceptops::python {
 
-/// `memory` is an address, or a dense buffer.
+/// `memory` is an address, or a buffer that the caller keeps alive.
 void* pointer_of(nb::handle memory);
 
-/// Absent unless a kernel can read the buffer in place: dense, aligned, and of one of our types and ranks.
-Input tensor_in(nb::handle buffer);
+/// For large memory that is yet to be touched. NumPy asks for them, and torch does not: a result of 51 MB
+/// then takes 12,501 page faults, and not 237.
+void ask_for_huge_pages(void* data, std::size_t bytes);
+
+using HostWorkspace = std::unique_ptr<void, decltype(&std::free)>;
+
+HostWorkspace host_workspace(std::size_t bytes);
 
 }  // namespace perceptops::python

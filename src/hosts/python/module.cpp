@@ -32,5 +32,6 @@ NB_MODULE(_native, module) {
   module.def("cuda_synchronize", &cuda::synchronize, WithoutGil());
   bind_calls(module);
   bind_dlpack(module);
+  bind_plain_calls(module);
   bind_tables(module);
 }

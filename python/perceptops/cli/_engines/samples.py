@@ -1,4 +1,4 @@
-"""One small node for each operator, with the CPU's answer. NVIDIA's plugins take these inputs too."""
+"""One small node for each operator, with the CPU's answer. NVIDIA's plugins take those of their names too."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -38,6 +38,51 @@ def _nms() -> Sample:
     )
 
 
+def _other_nms() -> list[Sample]:
+    """Each image and class fills its rows, so the nodes' ways of padding do not show."""
+    boxes, scores = np.sort(_uniform(300, 2, 2), 2).reshape(BATCH, 300, 4), _uniform(300, 5)
+    rule: dict[str, Any] = {"score_threshold": 0.5, "iou_threshold": 0.45}
+    count, kept, best, classes, anchors = perceptops.nms(
+        boxes, scores, **rule, max_output_boxes=50, strict=True
+    )
+    count = count[:, None]
+    by_class = [
+        perceptops.nms(boxes, x, **rule, max_output_boxes=10, strict=True) for x in np.split(scores, 5, 2)
+    ]
+    head = {
+        "head": np.dstack([boxes, scores]).swapaxes(1, 2).copy(),
+        "thresholds": np.array([0.5, 0.45], np.float32),
+    }
+    shared = {"boxes": boxes[:, :, None], "scores": scores}
+    nvidia = {"shareLocation": 1, "backgroundLabelId": -1, "numClasses": 5, "topK": 300, "keepTopK": 50}
+    mmdeploy = {"background_label_id": -1, "num_classes": 5, "topk": 300, "keep_topk": 50}
+    return [
+        Sample(
+            "PerceptopsHeadNMS",
+            {"max_output_boxes": 50, "box_coding": 0, "strict": 1},
+            head,
+            [count, kept, best, classes, anchors],
+            ("thresholds",),
+        ),
+        Sample(
+            "PerceptopsOnnxNMS",
+            {**rule, "max_output_boxes_per_class": 10},
+            {"boxes": boxes, "scores": scores.swapaxes(1, 2).copy()},
+            [
+                np.stack([x.count for x in by_class], 1),
+                np.stack([x.indices for x in by_class], 1).astype(np.int64),
+            ],
+        ),
+        Sample(
+            "BatchedNMSDynamic_TRT",
+            {**nvidia, "scoreThreshold": 0.5, "iouThreshold": 0.45},
+            shared,
+            [count, kept, best, classes.astype(np.float32)],
+        ),
+        Sample("TRTBatchedNMS", {**rule, **mmdeploy}, shared, [np.dstack([kept, best]), classes]),
+    ]
+
+
 def _topk() -> Sample:
     x = _uniform(3000)
     return Sample("TopkLastDim", {"type_id": 0, "k": 20, "is_largest": 1}, {"x": x}, perceptops.topk(x, 20))
@@ -55,6 +100,18 @@ def _attention() -> Sample:
     return Sample(
         "MultiscaleDeformableAttnPlugin_TRT", {}, inputs, expected, ("spatial_shapes", "level_start_index")
     )
+
+
+def _fused_attention() -> Sample:
+    plain = _attention()
+    inputs: dict[str, Any] = {name: plain.inputs[name] for name in ("value", *plain.unbatched)} | {
+        "reference_points": _uniform(10, 1, 4),
+        "offsets": _uniform(10, 2, 8, 2, low=-3, high=3),
+        "logits": _uniform(10, 2, 8),
+    }
+    attributes: dict[str, Any] = {"points_per_level": [5, 3]}
+    expected = [perceptops.fused_deformable_attention(*inputs.values(), **attributes)]
+    return Sample("PerceptopsFusedDeformableAttention", attributes, inputs, expected, plain.unbatched)
 
 
 def _voxelize() -> Sample:
@@ -89,6 +146,14 @@ def _pillar_scatter() -> Sample:
     )
 
 
+def _unbatched_pillar_scatter() -> Sample:
+    batched = _pillar_scatter()
+    inputs = {name: array[:1] if name == "count" else array[0] for name, array in batched.inputs.items()}
+    return Sample(
+        "PPScatterPlugin", batched.attributes, inputs, [batched.expected[0][:1]], (*inputs, "output_0")
+    )
+
+
 def _decode_boxes() -> Sample:
     inputs = {
         "class_logits": _uniform(6, 8, 2, low=-2, high=2),
@@ -107,5 +172,61 @@ def _decode_boxes() -> Sample:
     return Sample("DecodeBbox3DPlugin", {**shared, "score_thresh": 0.5}, inputs, expected)
 
 
+def _rotated_iou() -> Sample:
+    a, b = _uniform(8, 5, high=3)
+    return Sample(
+        "PerceptopsRotatedIoU", {}, {"a": a, "b": b}, [perceptops.rotated_iou(a, b)], ("a", "b", "output_0")
+    )
+
+
+def _rotated_nms() -> list[Sample]:
+    boxes, scores = _uniform(300, 5, low=1, high=9), _uniform(300, 5)
+    inputs = {"boxes": boxes, "scores": scores}
+    shared: dict[str, Any] = {"score_threshold": 0.5, "iou_threshold": 0.45}
+    count, *by_area = perceptops.nms_rotated(boxes, scores, **shared, max_output_boxes=50)
+    own = Sample(
+        "PerceptopsRotatedNMS", {**shared, "max_output_boxes": 50}, inputs, [count[:, None], *by_area]
+    )
+
+    # Each image fills its rows, so mmdeploy's other padding does not show.
+    mmdeploy = {
+        **shared,
+        "keep_topk": 50,
+        "topk": -1,
+        "num_classes": 5,
+        "background_label_id": -1,
+        "clip_boxes": 0,
+    }
+    dets = [np.dstack(by_area[:2]), by_area[2]]
+
+    found = perceptops.nms_rotated(boxes, scores, **shared, max_output_boxes=50, overlap="probiou")
+    centres, sizes, angles = np.split(found.boxes, [2, 4], axis=2)
+    corners = np.dstack([centres - sizes / 2, centres + sizes / 2, angles])
+    efficient = {**own.attributes, "background_class": -1, "score_activation": 0, "box_coding": 1}
+    return [
+        own,
+        Sample("TRTBatchedRotatedNMS", mmdeploy, {**inputs, "boxes": boxes[:, :, None]}, dets),
+        Sample(
+            "EfficientRotatedNMS_TRT",
+            efficient,
+            inputs,
+            [found.count[:, None], corners, found.scores, found.classes],
+        ),
+    ]
+
+
 def samples() -> list[Sample]:
-    return [_nms(), _topk(), _attention(), _voxelize(), _concat(), _pillar_scatter(), _decode_boxes()]
+    return [
+        _nms(),
+        *_other_nms(),
+        _topk(),
+        _attention(),
+        _fused_attention(),
+        _voxelize(),
+        _concat(),
+        _pillar_scatter(),
+        _unbatched_pillar_scatter(),
+        _decode_boxes(),
+        _rotated_iou(),
+        *_rotated_nms(),
+    ]

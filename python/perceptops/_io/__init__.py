@@ -1,0 +1,1 @@
+"""Reads and writes users' files. A reader raises ValueError with the cause, and knows nothing of flags."""

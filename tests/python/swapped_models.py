@@ -1,0 +1,46 @@
+"""Compares a model with its copy after `accelerate`."""
+
+import copy
+import pickle
+import warnings
+
+import perceptops.torch
+from torch_support import Recorder, torch
+
+
+def accelerated(original, layers):
+    swapped = copy.deepcopy(original)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "accelerate")
+        assert perceptops.torch.accelerate(swapped) == layers
+        assert perceptops.torch.accelerate(swapped) == 0
+    assert [x.training for x in swapped.modules()] == [x.training for x in original.modules()]
+    assert list(swapped.state_dict()) == list(original.state_dict())
+    torch.testing.assert_close(swapped.state_dict(), original.state_dict(), rtol=0, atol=0)
+    return swapped
+
+
+def _outputs_and_gradients(model, run):
+    """With the names of our ops that the forward pass called."""
+    torch.manual_seed(0)
+    with Recorder() as recorder:
+        outputs = run(model)
+    sum((output * torch.randn_like(output.contiguous())).sum() for output in outputs).backward()
+    gradients = {name: p.grad for name, p in model.named_parameters() if p.grad is not None}
+    return outputs, gradients, [op.name() for op, _ in recorder.calls]
+
+
+def assert_served(original, layers, run):
+    """`run(model)` gives a list of tensors."""
+    swapped = pickle.loads(pickle.dumps(copy.deepcopy(accelerated(original, layers))))
+    with torch.backends.cudnn.flags(enabled=False):  # its convolutions round to 10 bits
+        expected, expected_gradients, calls = _outputs_and_gradients(original, run)
+        assert calls == []
+        outputs, gradients, calls = _outputs_and_gradients(swapped, run)
+    assert calls == ["perceptops::fused_deformable_attention"] * layers
+    torch.testing.assert_close(outputs, expected, rtol=1e-4, atol=1e-4)
+    assert gradients.keys() == expected_gradients.keys()
+    assert sum(grad.any() for name, grad in gradients.items() if "attention_weights.weight" in name) == layers
+    largest = max(gradient.norm() for gradient in expected_gradients.values())
+    for name, wanted in expected_gradients.items():
+        assert (gradients[name] - wanted).norm() <= 1e-3 * wanted.norm() + 1e-6 * largest, name

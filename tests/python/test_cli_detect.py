@@ -1,0 +1,241 @@
+"""`perceptops detect`, and `convert --nms` on the same models."""
+
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import planted_heads as planted
+from onnx_models import helper, onnx
+from perceptops._detection.makers import preparation_beside
+from perceptops._detection.preparation import PRESETS, Preprocess, prepare, resize_bilinear
+
+TASKS = ["detect", "segment", "pose", "obb"]
+
+
+@pytest.fixture(autouse=True)
+def scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Image.new("RGB", (256, 160), "white").save("a.png")
+
+
+def save_model(nodes, constants, outputs, metadata=None, picture=(1, 3, 96, 128)):
+    """A model that takes a picture and pays it no heed."""
+    values = [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None) for name in outputs]
+    weights = [onnx.numpy_helper.from_array(np.float32(array), name) for name, array in constants.items()]
+    images = helper.make_tensor_value_info("images", onnx.TensorProto.FLOAT, picture)
+    graph = helper.make_graph(nodes, "g", [images], values, weights)
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=8)
+    helper.set_model_props(model, metadata or {})
+    onnx.save(model, "m.onnx")
+
+
+def save_yolo(task, *, noted=True, **options):
+    """As Ultralytics puts a head together, with its metadata or without."""
+    boxes, scores, extras = np.split(planted.head(task), [4, 6], axis=1)
+    constants = {"b": boxes, "logits": np.log(np.float64(scores) + 1e-12) - np.log1p(-np.float64(scores))}
+    constants |= {"e": extras} if extras.size else {}
+    nodes = [
+        helper.make_node("Sigmoid", ["logits"], ["s"]),
+        helper.make_node("Concat", ["b", "s", "e"][: len(constants)], ["output0"], axis=1),
+    ]
+    if task == "segment":
+        constants["p"] = planted.prototypes()
+        nodes.append(helper.make_node("Identity", ["p"], ["output1"]))
+    metadata = {"task": task, "names": "{0: 'cat', 1: 'dog'}", "imgsz": "[96, 128]", "stride": "32"}
+    metadata |= {"kpt_shape": "[5, 3]"} if task == "pose" else {}
+    save_model(
+        nodes, constants, [node.output[0] for node in nodes[1:]], metadata if noted else None, **options
+    )
+
+
+def detect(cli, model, picture="a.png", *flags):
+    done = cli("detect", model, picture, *flags)
+    assert done.returncode == 0, done.stderr
+    found = json.loads(Path(f"perceptops-results/{Path(picture).name}.detections.json").read_text())
+    return done.stdout, [each | {"score": round(each["score"], 5)} for each in found]
+
+
+def assert_planted(found, task):
+    planted.assert_planted(found, task, 2, (0, -16))
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_metadata_says_it_all(cli, task):
+    save_yolo(task)
+    said, found = detect(cli, "m.onnx")
+    assert "letterboxed as RGB, by the model's metadata" in said
+    assert "input 128x96; score 0.25, IoU 0.7, at most 300" in said
+    assert [each["label"] for each in found] == ["cat", "dog"]
+    assert_planted(found, task)
+    drawn = Image.open("perceptops-results/a.png.detections.png")
+    assert drawn.size == (256, 160)
+    assert (drawn.getpixel((70, 66)) != (255, 255, 255)) == (task == "segment")
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_without_metadata_the_graph_shows_the_head_but_not_the_preparation(cli, task):
+    save_yolo(task, noted=False)
+    assert "pass --preset with one of ultralytics, yolox" in cli("detect", "m.onnx", "a.png").stderr
+    assert_planted(detect(cli, "m.onnx", "a.png", "--preset", "ultralytics")[1], task)
+
+
+@pytest.mark.parametrize("noted", [True, False])
+@pytest.mark.parametrize("task", TASKS)
+def test_a_converted_model_is_finished_and_finds_the_same(cli, task, noted):
+    save_yolo(task, noted=noted)
+    done = cli("convert", "m.onnx", "done.onnx", "--nms", *["--best-class-only"] * (task == "detect"))
+    assert "head of 2 classes" in done.stdout, done.stderr
+    onnx.checker.check_model("done.onnx", full_check=True)
+    said, found = detect(cli, "done.onnx", "a.png", "--preset", "ultralytics")
+    assert "read as finished" in said
+    assert_planted(found, task)
+    assert "already ends in an NMS node" in cli("convert", "done.onnx", "twice.onnx", "--nms").stderr
+
+
+def test_a_model_of_any_size_is_padded_only_to_its_stride(cli):
+    save_yolo("detect", picture=("n", 3, "h", "w"))
+    Image.new("RGB", (256, 100)).save("flat.png")
+    assert "input 128x64" in detect(cli, "m.onnx", "flat.png")[0]
+    assert "input 320x320" in detect(cli, "m.onnx", "flat.png", "--input-size", 320, 320)[0]
+
+
+@pytest.mark.parametrize(("model_type", "score"), [("detr", 0.75), ("rt_detr", 0.9)])
+def test_a_detr_by_its_configs_before_and_after_convert(cli, model_type, score):
+    logits = np.full((1, 20, 3), (-30.0, -30, np.log(3) if model_type == "detr" else -30))
+    logits[0, [3, 8], 1] = np.log(9)
+    nodes = [helper.make_node("Identity", [name[0]], [name]) for name in ("logits", "pred_boxes")]
+    save_model(nodes, {"l": logits, "p": np.full((1, 20, 4), 0.5)}, ["logits", "pred_boxes"])
+    Path("config.json").write_text(json.dumps({"model_type": model_type, "id2label": {"1": "cup"}}))
+    Path("preprocessor_config.json").write_text(json.dumps({"size": {"height": 96, "width": 128}}))
+    assert cli("convert", "m.onnx", "done.onnx", "--nms").returncode == 0
+    for model in ("m.onnx", "done.onnx"):
+        found = [(each["label"], each["score"], each["box"]) for each in detect(cli, model)[1]]
+        assert found == [("cup", score, [64, 40, 192, 120])] * 2
+
+
+def test_a_config_as_editors_save_it():
+    path = Path("preprocessor_config.json")
+    path.write_text('{"size": {"height": 96.0, "width": "128"}, "resample": "3"}', encoding="utf-16")
+    how = preparation_beside(Path("m.onnx"))
+    assert (repr(how.size), how.resample) == ("(128, 96)", Image.Resampling.BICUBIC)
+    path.write_text('{"size": 800, "image_mean": [NaN, 0, 0]}')
+    with pytest.raises(ValueError, match=r"preprocessor_config\.json cannot be understood.*NaN"):
+        preparation_beside(Path("m.onnx"))
+
+
+def test_class_numbers_from_an_argmax_are_no_scores(cli):
+    _, scores = np.split(planted.head("detect").transpose(0, 2, 1), [4], axis=2)
+    centres, sizes = np.split(planted.head("detect").transpose(0, 2, 1)[..., :4], 2, axis=2)
+    nodes = [
+        helper.make_node("ReduceMax", ["s"], ["best"], axes=[2]),
+        helper.make_node("ArgMax", ["s"], ["index"], axis=2),
+        helper.make_node("Cast", ["index"], ["number"], to=onnx.TensorProto.FLOAT),
+        helper.make_node("Concat", ["b", "best", "number"], ["output"], axis=2),
+    ]
+    save_model(nodes, {"b": np.dstack([centres - sizes / 2, centres + sizes / 2]), "s": scores}, ["output"])
+    assert "read as deepstream head" in cli("convert", "m.onnx", "done.onnx", "--nms").stdout
+    for model in ("m.onnx", "done.onnx"):
+        assert_planted(detect(cli, model, "a.png", "--preset", "ultralytics")[1], "detect")
+
+
+def test_scores_straight_from_a_layer_need_the_sigmoid(cli):
+    boxes, scores = np.split(planted.head("detect"), [4], axis=1)
+    nodes = [
+        helper.make_node("MatMul", ["one", "l"], ["s"]),
+        helper.make_node("Concat", ["b", "s"], ["out"], axis=1),
+    ]
+    logits = np.log(np.float64(scores) + 1e-12) - np.log1p(-np.float64(scores))
+    save_model(nodes, {"b": boxes, "one": np.eye(2), "l": logits}, ["out"])
+    assert "pass --sigmoid" in cli("convert", "m.onnx", "done.onnx", "--nms").stderr
+    done = cli("detect", "m.onnx", "a.png", "a.png", "--preset", "ultralytics")
+    assert done.stderr.count("pass --sigmoid") == 1
+    assert cli("convert", "m.onnx", "done.onnx", "--nms", "--sigmoid", "--best-class-only").returncode == 0
+    assert_planted(detect(cli, "done.onnx", "a.png", "--preset", "ultralytics")[1], "detect")
+
+
+def test_a_bad_picture_costs_only_its_own_result_and_drawings_are_not_read_again(cli):
+    save_yolo("detect")
+    Path("cut.png").write_bytes(Path("a.png").read_bytes()[:-40])
+    Path("page.jpg").write_text("<html>")
+    for _ in range(2):
+        done = cli("detect", "m.onnx", ".")
+        assert "a.png: 2 detections" in done.stdout
+        assert "page.jpg: the file is damaged, or no kind of picture" in done.stderr
+        assert "2 of 3 files failed" in done.stderr
+
+
+def test_pictures_are_turned_upright_and_16_bits_are_scaled():
+    from perceptops._io.pictures import open_picture
+
+    exif = Image.Exif()
+    exif[274] = 6  # The camera was on its side.
+    Image.new("RGB", (40, 20)).save("side.jpg", exif=exif)
+    assert open_picture(Path("side.jpg")).size == (20, 40)
+    Image.fromarray(np.full((2, 2), 0x8000, np.uint16)).save("deep.png")
+    assert open_picture(Path("deep.png")).getpixel((0, 0)) == (128, 128, 128)
+
+
+@pytest.mark.parametrize("size", [(416, 277), (300, 200), (911, 640), (1, 1)])
+def test_resizing_is_opencvs(size):
+    cv2 = pytest.importorskip("cv2")
+    pixels = np.random.default_rng(0).integers(0, 256, (400, 600, 3), np.uint8)
+    np.testing.assert_allclose(resize_bilinear(pixels, size), cv2.resize(pixels, size), atol=1)
+    assert (resize_bilinear(pixels, size) != cv2.resize(pixels, size)).mean() < 0.002
+
+
+@pytest.mark.parametrize("processor", ["DetrImageProcessor", "RTDetrImageProcessor"])
+@pytest.mark.parametrize("size", [(600, 400), (333, 500), (1000, 301)])
+def test_a_config_prepares_a_picture_as_transformers_does(processor, size):
+    pytest.importorskip("torchvision")
+    theirs = getattr(pytest.importorskip("transformers"), processor)()
+    theirs.save_pretrained(".")
+    picture = Image.fromarray(np.random.default_rng(0).integers(0, 256, (*size[::-1], 3), np.uint8))
+    expected = np.asarray(theirs(picture)["pixel_values"][0]).transpose(1, 2, 0)
+    preset = PRESETS[Preprocess.DETR if processor.startswith("Detr") else Preprocess.RT_DETR]
+    for how in (preparation_beside(Path("m.onnx")), preset):
+        np.testing.assert_allclose(prepare(picture, how, None)[0], expected, atol=2.1 / 255 / min(how.std))
+
+
+@pytest.mark.parametrize(("name", "count"), [("astronaut", 1), ("coffee", 2)])
+def test_the_real_yolox(cli, data, name, count):
+    _, found = detect(cli, data / "models/yolox_nano.onnx", data / f"images/{name}.png", "--preset", "yolox")
+    cli("nms", data / f"heads/yolox_{name}.npz")
+    expected = json.loads(Path(f"perceptops-results/yolox_{name}.npz.detections.json").read_text())
+    assert len(found) == count
+    assert [each["class"] for each in found] == [each["class"] for each in expected]
+    np.testing.assert_allclose([each["box"] for each in found], [each["box"] for each in expected], atol=8)
+
+
+def test_the_real_face_detector(cli, data):
+    arguments = data / "images/astronaut.png", "--preset", "ultraface", "--score-threshold", 0.7
+    (face,) = detect(cli, data / "models/version-RFB-320.onnx", *arguments)[1]
+    np.testing.assert_allclose(face["box"], [180, 60, 270, 175], atol=15)
+    offsets = cli("detect", data / "models/version-RFB-320_without_postprocessing.onnx", *arguments)
+    assert "boxes that end before they start" in offsets.stdout
+
+
+@pytest.mark.skipif(
+    not os.environ.get("PERCEPTOPS_DOWNLOADS"), reason="downloads 160 MB: set PERCEPTOPS_DOWNLOADS=1"
+)
+def test_the_pretrained_detr_gives_transformers_detections(cli, data):
+    torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
+    pytest.importorskip("timm", reason="this model's backbone needs timm")
+    processor = transformers.AutoImageProcessor.from_pretrained("facebook/detr-resnet-50")
+    model = transformers.AutoModelForObjectDetection.from_pretrained("facebook/detr-resnet-50").eval()
+    processor.save_pretrained(".")
+    model.config.save_pretrained(".")
+    picture = Image.open(data / "images/coffee.png")
+    pixels = processor(picture, return_tensors="pt")["pixel_values"]
+    with torch.no_grad():
+        (expected,) = processor.post_process_object_detection(
+            model(pixels), target_sizes=[picture.size[::-1]]
+        )
+        torch.onnx.export(model, (pixels,), "m.onnx", dynamo=False, output_names=["logits", "pred_boxes"])
+    _, found = detect(cli, "m.onnx", data / "images/coffee.png")
+    assert [each["label"] for each in found] == ["cup", "dining table", "spoon"]
+    order = expected["scores"].argsort(descending=True)
+    np.testing.assert_allclose([each["box"] for each in found], expected["boxes"][order], atol=0.5)

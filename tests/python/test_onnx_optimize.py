@@ -1,0 +1,245 @@
+"""`optimize` on NonMaxSuppression and TopK, and the command."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import perceptops
+from attention_graphs import Layer, op_types
+from onnx_models import (
+    assert_outputs,
+    assert_same_bytes,
+    helper,
+    library_or_skip,
+    make_model,
+    nested_model,
+    onnx,
+    ort,
+    run_model,
+)
+
+ANCHORS = 300
+
+
+@pytest.fixture(autouse=True)
+def scratch_folder(tmp_path, monkeypatch):
+    library_or_skip()
+    monkeypatch.chdir(tmp_path)
+
+
+def candidates(batch=2, classes=3, anchors=ANCHORS):
+    """Whole numbers and few scores, so that many pairs tie or lie right at a threshold."""
+    rng = np.random.default_rng(0)
+    boxes = rng.integers(0, 7, (batch, anchors, 4)).astype(np.float32)
+    return {"boxes": boxes, "scores": rng.integers(-2, 5, (batch, classes, anchors)).astype(np.float32) / 4}
+
+
+def suppression(limit=7, iou=0.5, score=0.25, *, fed=(), anchors=ANCHORS, opset=13, **attributes):
+    """Gives the model, and the feeds of those settings that are inputs."""
+    settings = {"limit": (limit, np.int64), "iou": (iou, np.float32), "score": (score, np.float32)}
+    arrays = {name: np.array([value], kind) for name, (value, kind) in settings.items() if value is not None}
+    names = [name if name in arrays else "" for name in settings]
+    while names and not names[-1]:
+        names.pop()
+    feeds = {name: arrays.pop(name) for name in fed}
+    inputs = [
+        helper.make_tensor_value_info("boxes", onnx.TensorProto.FLOAT, ["batch", anchors, 4]),
+        helper.make_tensor_value_info("scores", onnx.TensorProto.FLOAT, ["batch", 3, anchors]),
+        *(
+            helper.make_tensor_value_info(n, helper.np_dtype_to_tensor_dtype(feeds[n].dtype), [1])
+            for n in fed
+        ),
+    ]
+    if attributes.pop("fixed_batch", False):
+        for value in inputs[:2]:
+            value.type.tensor_type.shape.dim[0].dim_value = 2
+    node = helper.make_node("NonMaxSuppression", ["boxes", "scores", *names], ["rows"], "nms", **attributes)
+    return make_model([node], inputs, ["rows"], constants=arrays, opset=opset), feeds
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"fixed_batch": True},
+        {"center_point_box": 1},
+        {"opset": 10},
+        {"limit": 2**63 - 1, "score": None},
+        {"limit": 2**63 - 1, "score": None, "anchors": "any"},
+        {"limit": 20000, "score": -0.25, "anchors": "any"},
+        {"limit": 1000, "iou": 1, "anchors": "any"},
+        {"iou": None, "score": None},
+        {"iou": 0, "score": 0},
+        {"score": 1},
+        {"score": 1, "opset": 10, "fixed_batch": True},
+        {"fed": ["iou", "score"], "score": -0.25},
+        {"fed": ["iou"], "score": None, "limit": 300},
+    ],
+    ids=str,
+)
+def test_suppression_keeps_onnx_runtimes_rows(settings):
+    model, feeds = suppression(**settings)
+    optimized, report = perceptops.onnx.optimize(model)
+    assert report.rewritten == [("NonMaxSuppression nms", "PerceptopsOnnxNMS")]
+    assert "NonMaxSuppression" not in op_types(optimized)
+    for anchors in (ANCHORS, 1, 0) if "anchors" in settings else (ANCHORS,):
+        feeds |= candidates(anchors=anchors)
+        assert_same_bytes(run_model(optimized, feeds), run_model(model, feeds))
+
+
+@pytest.mark.parametrize(
+    ("settings", "reason"),
+    [
+        ({"fed": ["limit"]}, "its limit of boxes is not a constant"),
+        ({"limit": None, "iou": None, "score": None}, "so it keeps none"),
+        ({"iou": 1.5}, "is not from 0 to 1"),
+        ({"score": -np.inf}, "its score threshold is -inf"),
+    ],
+)
+def test_suppression_is_left(settings, reason):
+    optimized, report = perceptops.onnx.optimize(suppression(**settings)[0])
+    assert op_types(optimized) == ["NonMaxSuppression"]
+    assert reason in report.left[0].text
+
+
+def tied(shape, dtype=np.float32):
+    return np.random.default_rng(0).integers(-9, 9, shape).astype(dtype)
+
+
+def topk(x, k, **attributes):
+    node = helper.make_node("TopK", ["x", "k"], ["values", "indices"], "best", **attributes)
+    kind = helper.np_dtype_to_tensor_dtype(x.dtype)
+    inputs = [helper.make_tensor_value_info("x", kind, x.shape)]
+    return make_model([node], inputs, node.output, constants={"k": np.int64([k])})
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, np.int32])
+@pytest.mark.parametrize("attributes", [{}, {"axis": 0, "largest": 0}], ids=str)
+def test_topk_keeps_the_order_of_ties(dtype, attributes):
+    x = tied((40, 500), dtype)
+    optimized, _ = perceptops.onnx.optimize(model := topk(x, 30, **attributes))
+    assert op_types(optimized) == ["TopkLastDim", "Cast"]
+    assert_same_bytes(run_model(optimized, {"x": x}), run_model(model, {"x": x}))
+
+
+@pytest.mark.parametrize(
+    ("model", "reason"),
+    [
+        (topk(tied((2, 50)), 3), "so small that ours would be no faster"),
+        (topk(tied((2, 9000)), 0), "its k is 0"),
+        (topk(tied((2, 9000)), 3, sorted=0), "its results are unsorted"),
+        (topk(tied((2, 9000), np.float64), 3), "no top-k of float64"),
+    ],
+    ids=["small", "none", "unsorted", "float64"],
+)
+def test_topk_is_left(model, reason):
+    optimized, report = perceptops.onnx.optimize(model)
+    assert op_types(optimized) == ["TopK"]
+    assert reason in str(report)
+
+
+def test_topk_in_branches_and_functions():
+    def nodes(name):
+        k = helper.make_node("Constant", [], [f"{name}_k"], value=onnx.numpy_helper.from_array(np.int64([9])))
+        return [k, helper.make_node("TopK", ["x", f"{name}_k"], [f"{name}_values", f"{name}_indices"])]
+
+    feeds = {"x": tied((2, 9000)), "flag": np.array(False)}
+    optimized, report = perceptops.onnx.optimize(model := nested_model(nodes, feeds["x"]))
+    assert (len(report.rewritten), op_types(optimized).count("TopK")) == (3, 0)
+    assert_same_bytes(run_model(optimized, feeds), run_model(model, feeds))
+
+
+@pytest.mark.gpu
+def test_a_copy_gives_the_cpus_results_on_the_cuda_provider():
+    provider = "CUDAExecutionProvider"
+    if provider not in ort.get_available_providers():
+        pytest.skip("needs onnxruntime-gpu")
+    layers = [
+        Layer(batch="n", value="maps"),
+        Layer(reference="given"),
+        Layer(reference="boxes", points=(3, 6, 3)),
+    ]
+    cases = [(layer.model(), layer.feeds()) for layer in layers]
+    cases.append((topk(tied((40, 500)), 30), {"x": tied((40, 500))}))
+    for settings in (
+        {"fixed_batch": True},
+        {"limit": 2**63 - 1, "anchors": "any"},
+        {"score": 1},
+        {"fed": ["iou"]},
+    ):
+        model, feeds = suppression(**settings)
+        cases.append((model, feeds | candidates()))
+    for model, feeds in cases:
+        optimized, _ = perceptops.onnx.optimize(model)
+        assert_outputs(run_model(optimized, feeds, provider=provider), run_model(model, feeds))
+
+
+def test_a_path_or_an_ir_model_gives_the_same_and_is_not_changed():
+    import onnx_ir as ir
+
+    onnx.save(model := Layer().model(), "in.onnx")
+    wanted, report = perceptops.onnx.optimize(model)
+    assert perceptops.onnx.optimize(Path("in.onnx")) == (wanted, report)
+    given = ir.load("in.onnx")
+    before = ir.to_proto(given)
+    assert ir.to_proto(perceptops.onnx.optimize(given)[0]).graph.node == wanted.graph.node
+    assert ir.to_proto(given) == before
+    assert str(perceptops.onnx.optimize(wanted)[1]) == "found no GridSample, NonMaxSuppression or TopK node"
+    with pytest.raises(TypeError, match="or a path, got bytes"):
+        perceptops.onnx.optimize(model.SerializeToString())
+
+
+@pytest.fixture
+def saved():
+    """With every constant in an external file."""
+    onnx.save(Layer().model(), "in.onnx", save_as_external_data=True, location="in.data", size_threshold=0)
+    np.savez("in.npz", **Layer().feeds())
+
+
+def test_the_command_compares_both_files(cli):
+    model, _ = suppression()
+    onnx.save(model, "in.onnx")
+    np.savez("in.npz", **candidates())
+    assert "would rewrite NonMaxSuppression nms: PerceptopsOnnxNMS" in cli("inspect", "in.onnx").stdout
+    lines = cli("optimize", "in.onnx", "out.onnx", "in.npz", "--device", "cpu").stdout.splitlines()
+    assert lines[:2] == ["rewrote NonMaxSuppression nms: PerceptopsOnnxNMS", "rows: equal"]
+    assert re.fullmatch(
+        r"[\d.]+ ms before, [\d.]+ ms after \([\d.]+x\), on the CPUExecutionProvider", lines[2]
+    )
+
+
+def test_the_copy_needs_no_weights_of_the_original(cli, saved):
+    assert "PerceptopsFusedDeformableAttention" in cli("optimize", "in.onnx", "new/out.onnx").stdout
+    Path("in.data").unlink()
+    feeds = Layer().feeds()
+    np.testing.assert_allclose(run_model("new/out.onnx", feeds), run_model(Layer().model(), feeds), atol=1e-5)
+
+
+@pytest.mark.parametrize("output", ["in.onnx", "in.data", "in", "in.npz"])
+def test_the_command_overwrites_no_input(cli, saved, output):
+    result = cli("optimize", "in.onnx", output, "in.npz")
+    assert (result.returncode, "would overwrite the input" in result.stderr) == (1, True)
+
+
+def test_wrong_sample_inputs_leave_no_file(cli, saved):
+    np.save("wrong.npy", np.zeros(3))
+    assert "no array is given for reference" in cli("optimize", "in.onnx", "out.onnx", "wrong.npy").stderr
+    assert not list(Path().glob("out*"))
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "said"),
+    [
+        ([np.nan, np.inf], [np.nan, np.inf], "equal"),
+        ([1.0, -8.0], [1.5, -8.0], "differs by at most 0.5, among values of up to 8"),
+        ([1.0], [np.nan], "differs by at most nan, among values of up to 1"),
+        ([1, 2, 3], [1, 3, 2], "2 of 3 values differ"),
+        ([1, 2], [1], "the shape [2] became [1]"),
+    ],
+)
+def test_a_difference_is_described(before, after, said):
+    from perceptops.onnx._comparison import describe_difference
+
+    assert describe_difference(np.array(before), np.array(after)) == said
