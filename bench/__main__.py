@@ -14,9 +14,9 @@ from pathlib import Path
 from tqdm import tqdm
 
 from perceptops import _native
-from perceptops.cli._atomic import atomic_path
+from perceptops._io.atomic import atomic_path
 
-from . import machine, models, operators, rows, training
+from . import eager, gradients, machine, models, onnx_files, operators, rows, suppression, training
 from .generators import attention
 from .plugins import add_plugin_times
 from .report import write_chart
@@ -39,6 +39,8 @@ def _parser() -> argparse.ArgumentParser:
     suites = parser.add_mutually_exclusive_group()
     suites.add_argument("--sweep", action="store_true", help="look for cliffs among sizes and distributions")
     suites.add_argument("--pytorch", action="store_true", help="time a training step and whole models")
+    suites.add_argument("--onnx", action="store_true", help="time ONNX files before and after `optimize`")
+    suites.add_argument("--nms", action="store_true", help="time NMS on whole heads, and as a stand-in")
     parser.add_argument("--stock", type=Path, help="JSON with the times of our TensorRT plugins and NVIDIA's")
     parser.add_argument(
         "--output", type=Path, default=Path("perceptops-results"), help="default: %(default)s"
@@ -52,9 +54,18 @@ def _suite(options: argparse.Namespace, device: str) -> tuple[str, dict[str, Mea
         return f"{device}-sweep", {
             name: partial(operators.measure, make) for name, make in rows.SWEEP.items()
         }
+    if options.nms:
+        return f"{device}-nms", suppression.ROWS
+    if options.onnx:
+        return f"{device}-onnx", {
+            name: partial(onnx_files.measure, export, options.output / f"{name}.onnx")
+            for name, export in onnx_files.FILES.items()
+        }
     if options.pytorch:
-        whole = {name: partial(models.measure, *model) for name, model in models.MODELS.items()}
-        return f"{device}-pytorch", {"train/encoder": partial(training.measure, attention), **whole}
+        return f"{device}-pytorch", {
+            "train/encoder": partial(training.measure, attention),
+            **models.rows(device),
+        }
     suite: dict[str, Measure] = {
         name: partial(operators.measure, make) for name, make in rows.DEPLOYED.items()
     }
@@ -63,6 +74,8 @@ def _suite(options: argparse.Namespace, device: str) -> tuple[str, dict[str, Mea
             name: partial(operators.measure, make, with_peers=False)
             for name, make in rows.SMALL_CALLS.items()
         }
+    else:
+        suite |= gradients.ROWS | eager.ROWS
     return device, suite
 
 

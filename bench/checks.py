@@ -53,10 +53,10 @@ def check(workload: Workload, result: Any) -> None:
     for name, tensor in tensors.items():
         if name not in _SHARED_BY_THE_BATCH:
             tensors[name] = [x[samples] for x in tensor] if isinstance(tensor, list) else tensor[samples]
-    if workload.operator == "deformable_attention":
+    if workload.operator.endswith("deformable_attention"):
         queries = _spread(outputs[0].shape[1], _CHECKED_QUERIES)
         outputs = [outputs[0][:, queries]]
-        for name in ("sampling_locations", "attention_weights"):
+        for name in tensors.keys() - {"value", *_SHARED_BY_THE_BATCH}:
             tensors[name] = tensors[name][:, queries]
     expected = _reference()[workload.operator](**tensors, **workload.options)
     wanted = expected._asdict() if hasattr(expected, "_asdict") else {"the output": expected}

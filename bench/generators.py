@@ -101,6 +101,19 @@ def topk(
     return Workload("topk", {"x": reshape(_normal(_rng(), shape))}, {"k": k, "axis": axis}, dtype)
 
 
+def _maps_and_places(
+    rng: np.random.Generator, batch: int, levels: Sequence[tuple[int, int]], queries: int | None
+) -> tuple[dict[str, Array], Array]:
+    """The level tables, and each query's place: its own pixel, or a random one in a decoder."""
+    shapes = np.array(levels, "int32")
+    sizes = shapes.prod(axis=1, dtype="int32")
+    tables = {"spatial_shapes": shapes, "level_start_index": np.cumsum(sizes, dtype="int32") - sizes}
+    if queries is not None:
+        return tables, rng.random((batch, queries, 2))
+    grids = [np.meshgrid((np.arange(w) + 0.5) / w, (np.arange(h) + 0.5) / h) for h, w in levels]
+    return tables, np.concatenate([np.stack(grid, axis=-1).reshape(1, -1, 2) for grid in grids], axis=1)
+
+
 def attention(
     batch: int = 1,
     dtype: str = "float32",
@@ -110,29 +123,51 @@ def attention(
     points: int = 4,
     channels: int = 32,
     spread: float = 2.5,
+    extent: float = 1,
 ) -> Workload:
-    """A query samples about `spread` pixels around a place: its own pixel, or a random one in a decoder."""
+    """A query samples about `spread` pixels around its place. The places cover `extent` of each side."""
     rng, heads = _rng(), 8
-    shapes = np.array(levels, "int32")
-    ends = np.cumsum(shapes.prod(axis=1), dtype="int32")
-    if queries is None:
-        grids = [np.meshgrid((np.arange(w) + 0.5) / w, (np.arange(h) + 0.5) / h) for h, w in levels]
-        places = np.concatenate([np.stack(grid, axis=-1).reshape(1, -1, 2) for grid in grids], axis=1)
-    else:
-        places = rng.random((batch, queries, 2))
+    tables, places = _maps_and_places(rng, batch, levels, queries)
+    shapes = tables["spatial_shapes"]
     samples = (batch, places.shape[1], heads, len(levels), points)
     locations = _normal(rng, (*samples, 2), 0, spread)
     locations /= shapes[:, None, ::-1]
-    locations += places[:, :, None, None, None]
+    locations += (places * extent + (1 - extent) / 2)[:, :, None, None, None]
     weights = np.exp(_normal(rng, samples))
     tensors = {
-        "value": _normal(rng, (batch, int(ends[-1]), heads, channels)),
-        "spatial_shapes": shapes,
-        "level_start_index": np.insert(ends[:-1], 0, 0),
+        "value": _normal(rng, (batch, int(shapes.prod(axis=1).sum()), heads, channels)),
+        **tables,
         "sampling_locations": locations,
         "attention_weights": weights / weights.sum(axis=(-2, -1), keepdims=True),
     }
     return Workload("deformable_attention", tensors, {}, dtype)
+
+
+def fused_attention(
+    batch: int = 1,
+    dtype: str = "float32",
+    levels: Sequence[tuple[int, int]] = DETR_LEVELS,
+    *,
+    queries: int | None = None,
+    points: Sequence[int] = (4, 4, 4, 4),
+) -> Workload:
+    """An encoder has a reference point for each level, and a decoder one box. Autocast keeps them wide."""
+    rng, heads = _rng(), 8
+    tables, places = _maps_and_places(rng, batch, levels, queries)
+    if queries is None:
+        references = np.tile(places[:, :, None], (batch, 1, len(levels), 1))
+    else:
+        references = np.concatenate([places, rng.uniform(0.02, 0.4, places.shape)], axis=2)[:, :, None]
+    samples = (batch, places.shape[1], heads, sum(points))
+    tensors = {
+        "value": _normal(rng, (batch, sum(h * w for h, w in levels), heads, 32)),
+        **tables,
+        "reference_points": references,
+        "offsets": _normal(rng, (*samples, 2), 0, 2.5),
+        "logits": _normal(rng, samples),
+    }
+    options = {"points_per_level": list(points)}
+    return Workload("fused_deformable_attention", tensors, options, dtype, in_float32=("reference_points",))
 
 
 def lidar(sensor: scans.Sensor, batch: int = 1, reshape: Reshape = np.asarray, **options: Any) -> Workload:

@@ -16,9 +16,14 @@ _PACKAGES = (
     "torch",
     "torchvision",
     "onnxruntime",
+    "onnxruntime-gpu",
     "opencv-python",
     "opencv-python-headless",
+    "mmcv",
     "spconv",
+    "flashinfer-python",
+    "quack-kernels",
+    "msda-triton",
     "transformers",
 )
 

@@ -1,18 +1,26 @@
 """Whole Hugging Face models, at their default sizes with random weights, before and after `accelerate`."""
 
+import copy
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from .checks import WrongResultError, expect_close
 from .results import OURS, Row, Settings
-from .timing import by_clock
-from .workload import Array, to_numpy
+from .timing import by_clock, by_kernels
+from .training import peak_megabytes
+from .workload import to_numpy
 
 Build = Callable[[Any], Any]
 
 # "[CLS] a cat . a dog . [SEP]" in BERT's vocabulary.
 _PROMPT = [101, 1037, 4937, 1012, 1037, 3899, 1012, 102]
 _CPU_PICTURE = (320, 320)
+
+
+def _default(name: str, transformers: Any) -> Any:
+    kind = getattr(transformers, name)
+    return kind(kind.config_class())
 
 
 def _deformable_detr(transformers: Any) -> Any:
@@ -23,55 +31,148 @@ def _deformable_detr(transformers: Any) -> Any:
     )
 
 
-def _rt_detr(transformers: Any) -> Any:
-    return transformers.RTDetrForObjectDetection(transformers.RTDetrConfig())
-
-
-def _grounding_dino(transformers: Any) -> Any:
-    return transformers.GroundingDinoForObjectDetection(transformers.GroundingDinoConfig())
-
-
 # Each with the picture that it is evaluated on.
 MODELS: dict[str, tuple[Build, tuple[int, int]]] = {
     "model/deformable-detr": (_deformable_detr, (800, 1333)),
-    "model/rt-detr": (_rt_detr, (640, 640)),
-    "model/grounding-dino": (_grounding_dino, (800, 1333)),
+    "model/grounding-dino": (partial(_default, "GroundingDinoForObjectDetection"), (800, 1333)),
+    "model/mask2former": (partial(_default, "Mask2FormerForUniversalSegmentation"), (1024, 1024)),
+    "model/rt-detr": (partial(_default, "RTDetrForObjectDetection"), (640, 640)),
+    "model/d-fine": (partial(_default, "DFineForObjectDetection"), (640, 640)),
 }
+_SERVED_BATCH = {"model/rt-detr": 8, "model/d-fine": 8}  # one picture would leave most of a GPU idle
+_TRAINED_BATCH = {"deformable-detr": 2, "d-fine": 8}
 
 
-def _output_of(model: Any, layer: str, inputs: dict[str, Any]) -> Array:
-    """With random weights a model's top-k of proposals is all but tied, so one attention is compared."""
-    outputs: list[Any] = []
-    with model.get_submodule(layer).register_forward_hook(
-        lambda _layer, _inputs, output: outputs.append(output)
-    ):
-        model(**inputs)
-    return to_numpy(outputs[0])
-
-
-def measure(build: Build, picture: tuple[int, int], settings: Settings) -> Row:
+def _build(build: Build, device: str) -> Any:
     import torch
     import transformers
 
+    torch.manual_seed(0)
+    with torch.device(device):
+        model = build(transformers).eval().to(device)
+    for layer in _attentions(model):  # they start at zero, where every query samples alike
+        torch.nn.init.normal_(layer.sampling_offsets.weight, std=0.02)
+        torch.nn.init.normal_(layer.attention_weights.weight, std=0.02)
+    return model
+
+
+def _attentions(model: Any) -> list[Any]:
+    return [layer for layer in model.modules() if hasattr(layer, "sampling_offsets")]
+
+
+def _run_with(hooks: list[Any], model: Any, inputs: dict[str, Any]) -> None:
+    import torch
+
+    with torch.no_grad():
+        model(**inputs)
+    for hook in hooks:
+        hook.remove()
+
+
+def _calibrate(model: Any, inputs: dict[str, Any]) -> None:
+    """Gives each batch norm its input's statistics. Without them a random model overflows float16."""
+
+    def adopt(norm: Any, arguments: Any) -> None:
+        norm.running_mean.copy_(arguments[0].mean((0, 2, 3)))
+        norm.running_var.copy_(arguments[0].var((0, 2, 3)))
+
+    norms = [layer for layer in model.modules() if hasattr(layer, "running_var")]
+    _run_with([norm.register_forward_pre_hook(adopt) for norm in norms], model, inputs)
+
+
+def _attention_outputs(model: Any, inputs: dict[str, Any]) -> list[Any]:
+    outputs: list[Any] = []
+    hooks = [x.register_forward_hook(lambda _x, _in, out: outputs.append(out[0])) for x in _attentions(model)]
+    _run_with(hooks, model, inputs)
+    if not all(output.isfinite().all() for output in outputs):  # a sample at a NaN costs nothing
+        raise WrongResultError("the model overflows")
+    return outputs
+
+
+def _prepare(
+    build: Build, picture: tuple[int, int], batch: int, device: str
+) -> tuple[dict[str, Any], dict[str, Any], str]:
+    """Both contenders, their inputs, and a note."""
+    import torch
+
     from perceptops.torch import accelerate
 
-    torch.manual_seed(0)
-    model = build(transformers).eval().to(settings.device)
-    height, width = _CPU_PICTURE if settings.device == "cpu" else picture
-    inputs = {"pixel_values": torch.randn(1, 3, height, width, device=settings.device)}
-    if hasattr(model.config, "text_config"):
-        inputs["input_ids"] = torch.tensor([_PROMPT], device=settings.device)
-    layers = [
-        name
-        for name, layer in model.named_modules()
-        if type(layer).__name__ == "MultiScaleDeformableAttention"
-    ]
+    original = _build(build, device)
+    inputs = {"pixel_values": torch.randn(batch, 3, *picture, device=device)}
+    if hasattr(original.config, "text_config"):
+        inputs["input_ids"] = torch.tensor([_PROMPT] * batch, device=device)
+    _calibrate(original, inputs)
+    swapped = copy.deepcopy(original)
+    if (count := accelerate(swapped)) != len(_attentions(original)):
+        raise WrongResultError(f"{count} of {len(_attentions(original))} layers were swapped")
+    # With random weights a model's top-k of proposals is all but tied, so one attention is compared.
+    ours, theirs = (to_numpy(_attention_outputs(each, inputs)[0]) for each in (swapped, original))
+    expect_close("the first attention", ours, theirs, 1e-3)
+    note = "{} of {}x{}, {} layers".format(batch, *picture, count)
+    return {OURS: swapped, "PyTorch": original}, inputs, note
 
+
+def _in_float32(build: Build, settings: Settings) -> Row:
+    import torch
+
+    models, inputs, note = _prepare(build, _CPU_PICTURE, 1, settings.device)
     with torch.inference_mode():
-        wanted = _output_of(model, layers[0], inputs)
-        before = by_clock(lambda: model(**inputs), settings.device, settings.seconds)
-        if (swapped := accelerate(model)) != len(layers):
-            raise WrongResultError(f"{swapped} of {len(layers)} layers were swapped")
-        expect_close("the first attention", _output_of(model, layers[0], inputs), wanted, 1e-3)
-        after = by_clock(lambda: model(**inputs), settings.device, settings.seconds)
-    return {"us": {OURS: after, "PyTorch": before}, "notes": [f"{height}x{width}, {swapped} layers swapped"]}
+        calls = {name: partial(each, **inputs) for name, each in models.items()}
+        return {"us": _by_clock(calls, settings), "notes": [note]}
+
+
+def _in_float16(build: Build, picture: tuple[int, int], batch: int, settings: Settings) -> Row:
+    import torch
+
+    models, inputs, note = _prepare(build, picture, batch, settings.device)
+    inputs["pixel_values"] = inputs["pixel_values"].half()
+    for each in models.values():
+        _attention_outputs(each.half(), inputs)
+    with torch.inference_mode():
+        calls = {name: partial(each, **inputs) for name, each in models.items()}
+        return _on_the_gpu(calls, settings, note)
+
+
+def _training(build: Build, picture: tuple[int, int], batch: int, settings: Settings) -> Row:
+    import torch
+
+    def step(detector: Any, optimizer: Any) -> None:
+        with torch.autocast(settings.device, torch.bfloat16):
+            outputs = detector(**inputs)
+        (outputs.logits.float().square().mean() + outputs.pred_boxes.float().square().mean()).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+    models, inputs, note = _prepare(build, picture, batch, settings.device)
+    calls = {
+        name: partial(step, each.train(), torch.optim.AdamW(each.parameters(), 1e-6, fused=True))
+        for name, each in models.items()
+    }
+    for call in calls.values():
+        call()
+    row = _on_the_gpu(calls, settings, note)
+    row["megabytes"] = {name: peak_megabytes(call) for name, call in calls.items()}
+    return row
+
+
+def _by_clock(calls: dict[str, Any], settings: Settings) -> dict[str, float]:
+    return {name: by_clock(call, settings.device, settings.seconds) for name, call in calls.items()}
+
+
+def _on_the_gpu(calls: dict[str, Any], settings: Settings, note: str) -> Row:
+    eager = _by_clock(calls, settings)
+    clock = f"by the clock {eager['PyTorch'] / 1e3:.1f} before, {eager[OURS] / 1e3:.1f} after"
+    return {"us": {name: by_kernels(call) for name, call in calls.items()}, "notes": [note, clock]}
+
+
+def rows(device: str) -> dict[str, Callable[[Settings], Row]]:
+    if device == "cpu":
+        return {name: partial(_in_float32, build) for name, (build, _) in MODELS.items()}
+    served = {
+        f"{name}-fp16": partial(_in_float16, *model, _SERVED_BATCH.get(name, 1))
+        for name, model in MODELS.items()
+    }
+    return served | {
+        f"train/{name}-bf16": partial(_training, *MODELS[f"model/{name}"], batch)
+        for name, batch in _TRAINED_BATCH.items()
+    }

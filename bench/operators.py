@@ -5,8 +5,10 @@ from functools import partial
 
 import perceptops
 
+from . import lidar
 from .checks import check
 from .peers import PEERS
+from .peers.peer import NoSuchCallError
 from .results import OURS, Row, Settings
 from .timing import Call, by_clock, by_graph
 from .workload import Workload
@@ -22,8 +24,9 @@ def measure(make: Callable[[], Workload], settings: Settings, *, with_peers: boo
     workload = make()
     ours = partial(getattr(perceptops, workload.operator), **workload.on(settings.device), **workload.options)
     result = ours()
-    check(workload, result)
-    row: Row = {"us": {OURS: _time(ours, settings)}, "notes": []}
+    lidar.CHECKS.get(workload.operator, check)(workload, result)
+    capturable = workload.operator != "voxelize_packed"  # it waits for its count
+    row: Row = {"us": {OURS: _time(ours, settings, capturable)}, "notes": []}
     for peer in PEERS.get(workload.operator, []) if with_peers else []:
         if settings.device not in peer.devices:
             continue
@@ -35,6 +38,8 @@ def measure(make: Callable[[], Workload], settings: Settings, *, with_peers: boo
             peer.verify(call(), result)
             row["us"][peer.name] = _time(call, settings, peer.capturable)
             del call  # with its session, whose threads would go on spinning
+        except NoSuchCallError:
+            continue
         except Exception as error:  # another library's failure must not cost the row
             row["notes"].append(f"{peer.name} did not run: {type(error).__name__}: {error}")
     return row

@@ -5,7 +5,7 @@ import json
 import re
 from pathlib import Path
 
-from perceptops.cli._atomic import atomic_path
+from perceptops._io.atomic import atomic_path
 
 from .chart import draw
 from .plugins import add_plugin_times

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from typing import Any, TypedDict
 
 OURS = "perceptops"
+UNIT = "torch.neg"
+"""No rival: the least that an eager call costs on the machine at hand."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class Run(TypedDict):
 def fastest_other(row: Row) -> tuple[str, float] | None:
     """Its name, and its time over ours."""
     times = row.get("us", {})
-    others = [name for name in times if name != OURS]
+    others = [name for name in times if name not in (OURS, UNIT)]
     if OURS not in times or not others:
         return None
     name = min(others, key=times.__getitem__)

@@ -5,7 +5,20 @@ from functools import partial
 
 import numpy as np
 
-from .generators import Reshape, attention, efficientdet, lidar, pillars, pillars_head, ssd, topk, yolo
+from .generators import (
+    Reshape,
+    attention,
+    efficientdet,
+    fused_attention,
+    lidar,
+    pillars,
+    pillars_head,
+    ssd,
+    topk,
+    yolo,
+)
+from .lidar import ROWS as LIDAR_ROWS
+from .lidar import suppression
 from .scans import KITTI, NUSCENES
 from .workload import Array, Workload
 
@@ -36,11 +49,19 @@ DEPLOYED: Rows = {
     "topk/router-bf16": partial(topk, (16384, 256), 8, "bfloat16"),
     "topk/retrieval": partial(topk, (1, 2**24), 10000),
     "topk/middle-axis-fp16": partial(topk, (32, 4096, 64), 16, "float16", axis=1),
+    "topk/4x8192-k512": partial(topk, (4, 8192), 512),
+    "topk/1x131072-k2048": partial(topk, (1, 131072), 2048),
+    "topk/1024x32768-k2048": partial(topk, (1024, 32768), 2048),
+    "topk/256x131072-k512-bf16": partial(topk, (256, 131072), 512, "bfloat16"),
     "attention/encoder": attention,
     "attention/encoder-fp16": partial(attention, 1, "float16"),
     "attention/decoder-fp16": partial(attention, 1, "float16", queries=900),
     "attention/rtdetr-b8-fp16": partial(attention, 8, "float16", _RTDETR_LEVELS, queries=300),
     "attention/bevformer-fp16": partial(attention, 6, "float16", _BEVFORMER_LEVELS, queries=4000, points=8),
+    "fused/encoder-fp16": partial(fused_attention, 1, "float16"),
+    "fused/dfine-b8-fp16": partial(
+        fused_attention, 8, "float16", _RTDETR_LEVELS, queries=300, points=(3, 6, 3)
+    ),
     "voxelize/kitti-b1": partial(lidar, KITTI),
     "voxelize/kitti-b4": partial(lidar, KITTI, 4),
     "voxelize/nuscenes-b1": partial(lidar, NUSCENES),
@@ -48,6 +69,7 @@ DEPLOYED: Rows = {
     "concat/ssd-b32": partial(ssd, 32),
     "pillars/scatter-fp16": partial(pillars, "float16"),
     "pillars/decode": pillars_head,
+    **LIDAR_ROWS,
 }
 
 
@@ -131,6 +153,8 @@ def _sweep() -> Rows:
         voxel_size=[0.075, 0.075, 0.2],
         max_points_per_voxel=10,
     )
+    for count in (250, 2500, 10000):
+        rows[f"rotated/boxes-{count}"] = partial(suppression, count, max_output_boxes=count)
     by_operator = sorted(rows, key=lambda name: name.partition("/")[0])
     return {f"sweep/{name}": rows[name] for name in by_operator}
 

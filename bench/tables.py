@@ -1,10 +1,11 @@
 """A run as Markdown tables."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from statistics import geometric_mean
 
-from .results import OURS, Row, Run, fastest_other, figure
+from .results import OURS, UNIT, Row, Run, fastest_other, figure
 
 
 def _table(header: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
@@ -49,10 +50,10 @@ def _summary(rows: list[Row]) -> str:
     return _table(["Speed-up", "Rows", "Geometric mean", "Least", "Rows that we lose"], lines)
 
 
-def _pytorch(rows: list[Row]) -> str:
+def _before_and_after(host: str, rows: list[Row]) -> str:
     lines = []
     for row in rows:
-        times = [figure(row["us"][name] / 1e3) if "us" in row else "" for name in ("PyTorch", OURS)]
+        times = [figure(row["us"][name] / 1e3) if "us" in row else "" for name in (host, OURS)]
         notes = row.get("notes", [])
         if peaks := row.get("megabytes"):
             notes = [
@@ -69,9 +70,29 @@ def _calls(rows: list[Row]) -> str:
     )
 
 
+def _eager(rows: list[Row]) -> str:
+    lines = []
+    for row in rows:
+        times = row.get("us", {})
+        units = figure(times[OURS] / times[UNIT]) if times else ""
+        lines.append([row["name"], figure(times.get(OURS)), units, figure(times.get("PyTorch"))])
+    return _table(["Microseconds", "Whole call", f"In calls of `{UNIT}`", "PyTorch's own"], lines)
+
+
+_TABLES: dict[str, Callable[[list[Row]], str]] = {
+    "calls": _calls,
+    "eager": _eager,
+    "onnx": partial(_before_and_after, "ONNX Runtime"),
+    "pytorch": partial(_before_and_after, "PyTorch"),
+    "suppression": _times,
+    "sweep": _summary,
+}
+
+
 def section_of(name: str) -> str:
-    sections = {"call": "calls", "train": "pytorch", "model": "pytorch", "sweep": "sweep"}
-    return sections.get(name.partition("/")[0], "operators")
+    prefix = name.partition("/")[0]
+    section = {"call": "calls", "train": "pytorch", "model": "pytorch"}.get(prefix, prefix)
+    return section if section in _TABLES else "operators"
 
 
 def tables_of(run: Run) -> dict[str, str]:
@@ -90,7 +111,7 @@ def tables_of(run: Run) -> dict[str, str]:
                 _times(rows),
             ]
         else:
-            table = {"calls": _calls, "pytorch": _pytorch, "sweep": _summary}[section]
+            table = _TABLES[section]
             parts = [f"{machine['hardware']}:", table(rows)]
         tables[f"{run['device']} {section}"] = "\n\n".join(parts)
     return tables

@@ -12,7 +12,7 @@ from .timing import Call, by_clock
 from .workload import Workload, to_numpy
 
 
-def _peak_megabytes(call: Call) -> float:
+def peak_megabytes(call: Call) -> float:
     """Beyond what was allocated before."""
     import torch
 
@@ -53,5 +53,5 @@ def measure(make: Callable[[], Workload], settings: Settings) -> Row:
         "us": {name: by_clock(call, settings.device, settings.seconds) for name, call in steps.items()}
     }
     if settings.device == "cuda":
-        row["megabytes"] = {name: _peak_megabytes(call) for name, call in steps.items()}
+        row["megabytes"] = {name: peak_megabytes(call) for name, call in steps.items()}
     return row

@@ -18,9 +18,12 @@ class Workload:
     tensors: dict[str, Any]
     options: dict[str, Any] = field(default_factory=dict)
     dtype: str = "float32"
+    in_float32: tuple[str, ...] = ()
+    """The tensors that do not take `dtype`."""
 
     def __post_init__(self) -> None:
-        self.tensors = self.converted(self._rounded)
+        wide = {name: np.ascontiguousarray(self.tensors[name], "float32") for name in self.in_float32}
+        self.tensors = self.converted(self._rounded) | wide
 
     def _rounded(self, array: Array) -> Array:
         """NumPy has no bfloat16 of its own, so those values are held in float32."""
@@ -46,16 +49,18 @@ class Workload:
             return self.tensors
         import ml_dtypes
 
-        return self.converted(lambda x: x.astype(ml_dtypes.bfloat16) if x.dtype.kind == "f" else x)
+        narrow = self.converted(lambda x: x.astype(ml_dtypes.bfloat16) if x.dtype.kind == "f" else x)
+        return narrow | {name: self.tensors[name] for name in self.in_float32}
 
     def in_torch(self, device: str) -> dict[str, Any]:
         """On the CPU they are float32, which other libraries handle at least as fast as 16-bit types."""
         import torch
 
         dtype = torch.float32 if device == "cpu" else getattr(torch, self.dtype)
-        return self.converted(
+        narrow = self.converted(
             lambda x: torch.from_numpy(x).to(device, dtype if x.dtype.kind == "f" else None)
         )
+        return narrow | {name: torch.from_numpy(self.tensors[name]).to(device) for name in self.in_float32}
 
 
 def to_numpy(tensor: Any) -> Array:

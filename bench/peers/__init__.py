@@ -1,13 +1,15 @@
 """What a user would run without perceptops, each written the fastest way that we know."""
 
-from . import attention, concat, nms, pillars, topk, voxelize
+from . import attention, concat, lidar, nms, pillars, topk, voxelize
 from .peer import Peer
 
 PEERS: dict[str, list[Peer]] = {
     "nms": nms.PEERS,
     "topk": topk.PEERS,
     "deformable_attention": attention.PEERS,
+    "fused_deformable_attention": attention.FUSED_PEERS,
     "voxelize": voxelize.PEERS,
     "flatten_concat": concat.PEERS,
     "pillar_scatter": pillars.PEERS,
+    **lidar.PEERS,
 }

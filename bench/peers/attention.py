@@ -9,11 +9,18 @@ from .peer import Peer
 
 def grid_sample_attention(value: Any, levels: list[list[int]], locations: Any, weights: Any) -> Any:
     """The form that models fall back to without a compiled extension: a grid_sample for each level."""
+    return _sum_samples(value, levels, _grid_of(locations).unbind(2), weights)
+
+
+def _grid_of(locations: Any) -> Any:
+    return (locations * 2 - 1).transpose(1, 2).flatten(0, 1)
+
+
+def _sum_samples(value: Any, levels: list[list[int]], grids: Any, weights: Any) -> Any:
     import torch
 
-    batch, queries, heads = locations.shape[:3]
+    batch, queries, heads = weights.shape[:3]
     planes = value.permute(0, 2, 3, 1).split([height * width for height, width in levels], dim=-1)
-    grids = (locations * 2 - 1).transpose(1, 2).flatten(0, 1).unbind(2)
     samples = [
         torch.nn.functional.grid_sample(plane.reshape(batch * heads, -1, *level), grid, align_corners=False)
         for plane, grid, level in zip(planes, grids, levels, strict=True)
@@ -29,9 +36,40 @@ def _pytorch(workload: Workload, settings: Settings) -> Call:
     return lambda: grid_sample_attention(value, levels, locations, weights)
 
 
+def _pytorch_from_offsets(workload: Workload, settings: Settings) -> Call:
+    import torch
+
+    value, shapes, _, references, offsets, logits = workload.in_torch(settings.device).values()
+    levels, points = shapes.tolist(), workload.options["points_per_level"]
+    counts = torch.tensor(points, device=settings.device)
+    level = torch.repeat_interleave(counts)
+    references = references.expand(-1, -1, len(levels), -1)[:, :, None, level].to(value.dtype)
+    boxes = references.shape[4] == 4
+    stretch = (0.5 / counts[level, None] if boxes else 1 / shapes[level].flip(1)).to(value.dtype)
+
+    def call() -> Any:
+        locations = references[..., :2] + offsets * (stretch * references[..., 2:] if boxes else stretch)
+        return _sum_samples(value, levels, _grid_of(locations).split(points, 2), logits.softmax(3))
+
+    return call
+
+
+def _msda_triton(workload: Workload, settings: Settings) -> Call:
+    """The package of github.com/roulbac/msda-triton."""
+    from msda_triton import multi_scale_deformable_attention
+
+    value, shapes, starts, locations, weights = workload.in_torch(settings.device).values()
+    inputs = (value, shapes.long(), starts.long(), locations, weights)
+    return lambda: multi_scale_deformable_attention(*inputs).unflatten(2, value.shape[2:])
+
+
 def _verify(theirs: Any, ours: Any) -> None:
     """In 16-bit types grid_sample rounds its positions, which costs it several percent."""
     expect_close("the output", to_numpy(theirs), to_numpy(ours), 1e-2 if theirs.element_size() == 4 else 0.3)
 
 
-PEERS = [Peer("PyTorch", ("torch",), _pytorch, _verify, ("cpu", "cuda"))]
+PEERS = [
+    Peer("PyTorch", ("torch",), _pytorch, _verify, ("cpu", "cuda")),
+    Peer("msda-triton", ("msda_triton",), _msda_triton, _verify, ("cuda",)),
+]
+FUSED_PEERS = [Peer("PyTorch", ("torch",), _pytorch_from_offsets, _verify, ("cpu", "cuda"))]

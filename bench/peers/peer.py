@@ -10,6 +10,10 @@ from ..timing import Call
 from ..workload import Workload
 
 
+class NoSuchCallError(Exception):
+    """A peer has nothing that does this row's job."""
+
+
 @dataclass(frozen=True)
 class Peer:
     name: str

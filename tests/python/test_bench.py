@@ -27,7 +27,7 @@ def bench(monkeypatch):
 def test_a_run_writes_times_and_names_each_peer(bench, capsys, device, tmp_path):
     if device == "cuda":
         pytest.importorskip("torch")
-    rows = "nms/yolo-b1|vocab-b1|nuscenes|ssd-b1"
+    rows = "^nms/yolo-b1|vocab-b1|nuscenes|^concat/ssd-b1"
     status = bench("__main__").main(["--device", device, "--rows", rows, "--output", str(tmp_path)])
     printed = capsys.readouterr().out
     assert status == 0, printed
@@ -36,7 +36,7 @@ def test_a_run_writes_times_and_names_each_peer(bench, capsys, device, tmp_path)
     for row in run["rows"]:
         assert min(row["us"].values()) > 0
         assert all(note.endswith("is not installed") for note in row["notes"]), row
-    assert len(run["rows"][1]["us"]) + len(run["rows"][1]["notes"]) == (4 if device == "cpu" else 2)
+    assert len(run["rows"][1]["us"]) + len(run["rows"][1]["notes"]) >= 4
     assert (tmp_path / f"{device}.png").exists() or "matplotlib is not installed" in printed
 
 
@@ -44,6 +44,40 @@ def test_a_run_writes_times_and_names_each_peer(bench, capsys, device, tmp_path)
 def test_the_commands_start(module):
     done = subprocess.run([sys.executable, "-m", module, "--help"], cwd=ROOT, capture_output=True, text=True)
     assert done.stdout.startswith(f"usage: python -m {module} "), done.stderr
+
+
+def test_the_manuals_runs_choose_rows(bench, manual_block, monkeypatch, tmp_path):
+    """Measuring them all would take minutes."""
+    monkeypatch.chdir(tmp_path)
+    measured = []
+    monkeypatch.setattr(bench("__main__"), "_use_threads", lambda _: None)
+    monkeypatch.setattr(
+        bench("__main__"), "_measured", lambda name, *_: measured.append(name) or {"name": name}
+    )
+    for words in manual_block.commands():
+        measured.clear()
+        assert words[:3] == ["python", "-m", "bench"]
+        assert bench("__main__").main(words[3:]) == 0
+        assert measured
+
+
+def test_the_manuals_report_refreshes_the_page(bench, manual_block, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    page = Path(shutil.copy(ROOT / "docs/performance.md", tmp_path))
+    monkeypatch.setattr(bench("report"), "_PAGE", page)
+    monkeypatch.setattr(bench("report"), "write_chart", lambda *_: True)
+    assert bench("__main__").main(["--device", "cpu", "--rows", "vocab-b1"]) == 0
+    ((_, _, module, pattern, *words),) = manual_block.commands()
+    import_module(module).main([*map(str, Path().glob(pattern)), *words])
+    assert page.read_text() != (ROOT / "docs/performance.md").read_text()
+
+
+def test_onnx_files_are_timed_before_and_after(bench, capsys, tmp_path):
+    pytest.importorskip("onnx_models").library_or_skip()
+    assert (
+        bench("__main__").main(["--onnx", "--device", "cpu", "--rows", "nms", "--output", str(tmp_path)]) == 0
+    )
+    assert "x | 1 NonMaxSuppression |" in capsys.readouterr().out
 
 
 def test_the_sweep_runs(bench, tmp_path):
@@ -69,6 +103,33 @@ def test_a_training_step_is_compared_with_grid_sample(bench):
     workload = bench("generators").attention(levels=[(5, 7), (3, 4)])
     row = bench("training").measure(lambda: workload, bench("results").Settings("cpu", 1, 0))
     assert row["us"].keys() == {"perceptops", "PyTorch"}
+
+
+def test_the_backward_pass_is_checked_and_timed(bench):
+    pytest.importorskip("torch")
+    workload = bench("generators").attention(2, levels=[(5, 7), (3, 4)], extent=0.5)
+    row = bench("gradients").measure(lambda: workload, bench("results").Settings("cpu", 1, 0))
+    assert row["us"].keys() == {"perceptops", "PyTorch"}
+
+
+@pytest.mark.parametrize("queries", [None, 9])
+def test_fused_attention_agrees_with_its_reference_and_its_peer(bench, queries):
+    pytest.importorskip("torch")
+    workload = bench("generators").fused_attention(
+        2, "float16", [(5, 7), (3, 4)], queries=queries, points=(3, 6)
+    )
+    row = bench("operators").measure(lambda: workload, bench("results").Settings("cpu", 1, 0))
+    assert (row["us"].keys(), row["notes"]) == ({"perceptops", "PyTorch"}, [])
+
+
+@pytest.mark.parametrize("name", ["topk/router-b16", "concat/ssd-b1", "attention/decoder-step"])
+def test_an_eager_row_is_measured_in_units(bench, name):
+    pytest.importorskip("torch")
+    row = bench("eager").ROWS[f"eager/{name}"](bench("results").Settings("cpu", 1, 0))
+    assert row["us"].keys() - {"PyTorch"} == {"perceptops", "torch.neg"}
+    rows = [{"name": f"eager/{name}", "us": dict.fromkeys(row["us"], 9.0) | {"torch.neg": 4.0}}]
+    run = {"device": "cuda", "machine": {"hardware": "Test GPU", "versions": {}}, "rows": rows}
+    assert f"| eager/{name} | 9.0 | 2.2 |" in bench("tables").tables_of(run)["cuda eager"]
 
 
 def test_a_simulated_scan_fills_about_as_many_pillars_as_a_real_one(bench, monkeypatch, tmp_path):
@@ -112,3 +173,24 @@ def test_bad_arguments_are_named(bench, capsys, module, arguments, message):
     with pytest.raises(SystemExit, match="2"):
         bench(module).main(["--device", "cpu", *arguments] if module == "__main__" else arguments)
     assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda lidar: lidar.suppression(100),
+        lambda lidar: lidar.overlaps(32),
+        lambda lidar: lidar.packed(1, max_voxels=50),
+    ],
+    ids=["rotated", "iou", "packed"],
+)
+def test_a_lidar_row_is_checked_and_its_peers_agree(bench, make):
+    pytest.importorskip("shapely")
+    pytest.importorskip("torch")
+    workload = make(bench("lidar"))
+    row = bench("operators").measure(lambda: workload, bench("results").Settings("cpu", 1, 0))
+    assert all(note.endswith("is not installed") for note in row["notes"]), row
+    result = getattr(perceptops, workload.operator)(**workload.tensors, **workload.options)
+    (result[-1] if isinstance(result, tuple) else result).flat[0] += 1
+    with pytest.raises(bench("checks").WrongResultError):
+        bench("lidar").CHECKS[workload.operator](workload, result)
