@@ -4,26 +4,24 @@ A page's `python` and `sh` blocks run in order, in one process and one scratch f
 but `text` must run here, or follow one of these lines:
 
     <!-- not run: REASON -->
-    <!-- run by: PATH -->      PATH, from the project's root, is a test that covers it, or the file it quotes.
+    <!-- run by: PATH -->          The block is quoted from PATH, a file that the build or the tests run.
+    <!-- run by: PATH::TEST -->    That test takes the block from the fixture `manual_block`, and runs it.
+
+Paths start at the project's root.
 """
 
+import ast
 import json
 import os
 import re
 import subprocess
 import sys
 from pathlib import Path
-from typing import NamedTuple
 
 import pytest
 
-ROOT = Path(__file__).resolve().parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(
-    r"(?:<!-- (?P<excuse>not run|run by): (?P<why>[^\n]+?) -->\s*?)?"
-    r"^(?P<indent> *)```(?P<language>\w*)\n(?P<code>.*?)^ *```$",
-    re.MULTILINE | re.DOTALL,
-)
+from manual import BLOCK, PAGES, ROOT, Block, blocks_of
+
 OPTIONAL_PACKAGES = ("matplotlib", "onnxscript", "ray", "torch", "torchvision", "transformers")
 LACKS_A_PACKAGE = 77
 
@@ -44,28 +42,6 @@ for language, line, code in blocks:
         print(error)
         sys.exit({LACKS_A_PACKAGE})
 """
-
-
-class Block(NamedTuple):
-    language: str
-    line: int
-    code: str
-    excuse: str | None
-    why: str | None
-
-
-def blocks_of(page):
-    text = page.read_text()
-    return [
-        Block(
-            found["language"],
-            text.count("\n", 0, found.start("code")),
-            re.sub(f"(?m)^{found['indent']}", "", found["code"]),
-            found["excuse"],
-            found["why"],
-        )
-        for found in BLOCK.finditer(text)
-    ]
 
 
 def runnable(page):
@@ -93,17 +69,36 @@ def test_examples_run(page, tmp_path):
     assert result.returncode == 0, result.stdout
 
 
+def fault_of(block):
+    """Why a mistake in the block would go unnoticed, if it would."""
+    if block.excuse != "run by":
+        return None if block.excuse or block.language in ("python", "sh", "text", "") else "nothing runs it"
+    path, _, test = block.why.partition("::")
+    source = (ROOT / path).read_text()
+    if not test:
+        return None if " ".join(block.code.split()) in " ".join(source.split()) else "it is no quotation"
+    for function in ast.parse(source).body:
+        if isinstance(function, ast.FunctionDef) and function.name == test:
+            names = [name.id for name in ast.walk(function) if isinstance(name, ast.Name)]
+            return None if "manual_block" in names else "the test does not take it"
+    return "there is no such test"
+
+
 @pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_other_examples_are_accounted_for(page):
-    for block in blocks_of(page):
-        where = f"{page.name}:{block.line}"
-        assert block.excuse or block.language in ("python", "sh", "text", ""), f"nothing runs {where}"
-        if block.excuse != "run by":
-            continue
-        source = ROOT / block.why.partition("::")[0]
-        assert source.is_file(), f"{where} names {block.why}"
-        if block.language in ("cpp", "cmake") and not source.is_relative_to(ROOT / "tests"):
-            assert " ".join(block.code.split()) in " ".join(source.read_text().split()), f"{where} misquotes"
+    assert {block.line: fault for block in blocks_of(page) if (fault := fault_of(block))} == {}
+
+
+@pytest.mark.parametrize(
+    ("why", "fault"),
+    [
+        ("tests/python/manual.py", "it is no quotation"),
+        ("tests/python/test_docs.py::test_absent", "there is no such test"),
+        ("tests/python/test_docs.py::test_links_lead_somewhere", "the test does not take it"),
+    ],
+)
+def test_a_false_claim_to_run_a_block_is_found(why, fault):
+    assert fault_of(Block("sh", 1, "perceptops demo", "run by", why)) == fault
 
 
 def prose_of(page):
