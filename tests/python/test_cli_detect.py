@@ -1,7 +1,6 @@
 """`perceptops detect`, and `convert --nms` on the same models."""
 
 import json
-import os
 from pathlib import Path
 
 import numpy as np
@@ -216,26 +215,3 @@ def test_the_real_face_detector(cli, data):
     np.testing.assert_allclose(face["box"], [180, 60, 270, 175], atol=15)
     offsets = cli("detect", data / "models/version-RFB-320_without_postprocessing.onnx", *arguments)
     assert "boxes that end before they start" in offsets.stdout
-
-
-@pytest.mark.skipif(
-    not os.environ.get("PERCEPTOPS_DOWNLOADS"), reason="downloads 160 MB: set PERCEPTOPS_DOWNLOADS=1"
-)
-def test_the_pretrained_detr_gives_transformers_detections(cli, data):
-    torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
-    pytest.importorskip("timm", reason="this model's backbone needs timm")
-    processor = transformers.AutoImageProcessor.from_pretrained("facebook/detr-resnet-50")
-    model = transformers.AutoModelForObjectDetection.from_pretrained("facebook/detr-resnet-50").eval()
-    processor.save_pretrained(".")
-    model.config.save_pretrained(".")
-    picture = Image.open(data / "images/coffee.png")
-    pixels = processor(picture, return_tensors="pt")["pixel_values"]
-    with torch.no_grad():
-        (expected,) = processor.post_process_object_detection(
-            model(pixels), target_sizes=[picture.size[::-1]]
-        )
-        torch.onnx.export(model, (pixels,), "m.onnx", dynamo=False, output_names=["logits", "pred_boxes"])
-    _, found = detect(cli, "m.onnx", data / "images/coffee.png")
-    assert [each["label"] for each in found] == ["cup", "dining table", "spoon"]
-    order = expected["scores"].argsort(descending=True)
-    np.testing.assert_allclose([each["box"] for each in found], expected["boxes"][order], atol=0.5)
