@@ -67,6 +67,12 @@ def test_a_missing_package_names_its_extra(cli, tmp_path, monkeypatch):
     assert "pip install 'perceptops[clouds]'" in cli("voxelize", "a.las").stderr
 
 
+def test_doctor_names_only_the_formats_that_need_a_missing_package(cli, monkeypatch):
+    monkeypatch.setitem(sys.modules, "laspy", None)
+    (line,) = (line for line in cli("doctor").stdout.splitlines() if "perceptops[clouds]" in line)
+    assert line.split("absent")[0].strip() == "LAS and LAZ"
+
+
 def test_doctor_tells_absent_from_broken(cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     done = cli("doctor")

@@ -73,7 +73,7 @@ def _torch() -> str:
 def _cloud_readers() -> str:
     for module in ("laspy", "lazrs", "lzf"):
         import_module(module)
-    return "voxelize reads them"
+    return "voxelize reads them, and compressed PCD"
 
 
 def _onnx() -> str:
@@ -86,7 +86,7 @@ _CHECKS = {
     "ONNX Runtime": _onnxruntime,
     "TensorRT": _tensorrt,
     "PyTorch": _torch,
-    "PCD, PLY, LAS": _cloud_readers,
+    "LAS and LAZ": _cloud_readers,
     "ONNX files": _onnx,
 }
 
