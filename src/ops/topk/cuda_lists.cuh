@@ -31,11 +31,17 @@ struct Packing {
   }
 };
 
-template <class Word>
-__device__ void exchange(Word& better, Word& worse) {
-  const Word a = better;
+__device__ inline void exchange(std::uint32_t& better, std::uint32_t& worse) {
+  const std::uint32_t a = better;
   better = max(a, worse);
   worse = min(a, worse);
+}
+
+/// The compiler would make a maximum and a minimum of this, and compare for each.
+__device__ inline void exchange(Rank& better, Rank& worse) {
+  const Rank a = better;
+  better = max(a, worse);
+  worse ^= a ^ better;
 }
 
 /// Batcher's merge of the two sorted halves of every kStep-th word of kCount.
@@ -60,18 +66,23 @@ __device__ void sort(Word* words) {
   }
 }
 
+template <int kCount, class Word>
+__device__ void sort_bitonic(Word* words) {
+#pragma unroll
+  for (int gap = kCount / 2; gap > 0; gap /= 2) {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      if ((i & gap) == 0) exchange(words[i], words[i + gap]);
+    }
+  }
+}
+
 /// Keeps the better half of two sorted lists. Pairing them head to tail leaves that half, in bitonic order.
 template <int kCount, class Word>
 __device__ void absorb(Word (&best)[kCount], const Word (&others)[kCount]) {
 #pragma unroll
   for (int i = 0; i < kCount; ++i) best[i] = max(best[i], others[kCount - 1 - i]);
-#pragma unroll
-  for (int gap = kCount / 2; gap > 0; gap /= 2) {
-#pragma unroll
-    for (int i = 0; i < kCount; ++i) {
-      if ((i & gap) == 0) exchange(best[i], best[i + gap]);
-    }
-  }
+  sort_bitonic<kCount>(best);
 }
 
 }  // namespace perceptops::topk::network

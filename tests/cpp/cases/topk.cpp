@@ -123,6 +123,15 @@ Cases sizes(Random& random) {
                   0);
 }
 
+/// Rows that start anywhere in a vector, on both sides of the length at which chunks begin to be ranked.
+Cases ragged_rows(Random& random) {
+  std::vector<Size> sizes;
+  for (const int k : {1, 4, 5, 16}) {
+    for (const int more : {-1, 1, 7, 15}) sizes.push_back({9, 8 * k + more, k});
+  }
+  return of_sizes(random, sizes, 1);
+}
+
 Cases axes(Random& random) {
   return of_axes(random, {{{37}, 0},
                           {{50, 3}, 0},
@@ -164,6 +173,7 @@ const bool kAdded = add_suite(
      .groups =
          {{"sizes", sizes},
           {"patterns", [](Random& r) { return of_patterns(r, {{5, 200, 9}, {3, 301, 3}, {1, 12296, 100}}); }},
+          {"ragged_rows", ragged_rows},
           {"axes", axes},
           {"heavy_patterns_short",
            [](Random& r) {
@@ -200,6 +210,8 @@ const bool kAdded = add_suite(
                               {66000, 16, 4},
                               {4099, 128, 8},
                               {3000, 256, 8},
+                              {4500, 1001, 5},
+                              {20000, 91, 1},
                               {1100, 601, 70},
                               {300, 9001, 128},
                               {1100, 2500, 13},
