@@ -52,7 +52,8 @@ struct RowPlan {
   [[nodiscard]] unsigned order_for(float expected) const {
     const float chance = 1 - std::exp(-expected / static_cast<float>(groups));
     const float mean = static_cast<float>(groups) * chance;
-    return static_cast<unsigned>(mean + 4.3F * std::sqrt(mean * (1 - chance))) + 4;
+    const float skew = 3 * (1 - 2 * chance);
+    return static_cast<unsigned>(mean + 4.3F * std::sqrt(mean * (1 - chance)) + skew) + 1;
   }
 };
 
