@@ -1,9 +1,7 @@
 # A file named *_simd.cpp is built once for each instruction set. They all get the same compiler flags:
 # src/cpu/simd.h widens the instruction set for just the code that asks for it.
-file(GLOB cpu_sources CONFIGURE_DEPENDS src/cpu/*.cpp src/ops/*/cpu*.cpp)
-set(simd_sources ${cpu_sources})
+set(simd_sources ${sources})
 list(FILTER simd_sources INCLUDE REGEX "_simd\\.cpp$")
-target_sources(perceptops PRIVATE ${cpu_sources})
 
 include(CheckCXXSymbolExists)
 check_cxx_symbol_exists(__x86_64__ "" PERCEPTOPS_X86_64)
