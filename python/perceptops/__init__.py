@@ -6,7 +6,7 @@ Each function takes NumPy arrays or DLPack tensors, runs where they live, and an
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from ._api import (
+from perceptops._api import (
     Boxes3D,
     Detections,
     PackedVoxels,
@@ -24,7 +24,7 @@ from ._api import (
     voxelize,
     voxelize_packed,
 )
-from ._native import __version__
+from perceptops._native import __version__
 
 __all__ = [
     "Boxes3D",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from . import _native
+from perceptops import _native
 
 OPERATORS = {operator.name: operator for operator in _native.operators()}
 NODES = {node.name: node for node in _native.nodes()}

@@ -5,8 +5,8 @@ import pytest
 
 import perceptops
 import reference
-from perceptops._arrays.numpy import NUMPY
-from perceptops._conversions import run_converted
+from perceptops._call.conversions import run_converted
+from perceptops._call.numpy import NUMPY
 
 onnx = pytest.importorskip("onnx", reason="needs the onnx extra")
 ort = pytest.importorskip("onnxruntime", reason="needs the onnx extra")

@@ -12,7 +12,7 @@ import pytest
 import perceptops.onnxruntime
 import perceptops.tensorrt
 from perceptops import _native
-from perceptops._arrays import tensor
+from perceptops._call import tensor
 from perceptops.cli._engines.samples import samples
 
 pytest.importorskip("onnx")

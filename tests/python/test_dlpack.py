@@ -8,7 +8,7 @@ import pytest
 
 import perceptops
 from perceptops import _native
-from perceptops._arrays import tensor as tensors
+from perceptops._call import tensor as tensors
 from sample_calls import LEVELS, NAMES, assert_same, hard_float64_rows, samples
 
 # The GPU's sums may round differently.

@@ -240,6 +240,6 @@ def test_wrong_sample_inputs_leave_no_file(cli, saved):
     ],
 )
 def test_a_difference_is_described(before, after, said):
-    from perceptops.onnx._comparison import describe_difference
+    from perceptops._runtime.comparison import describe_difference
 
     assert describe_difference(np.array(before), np.array(after)) == said

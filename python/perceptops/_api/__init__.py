@@ -1,13 +1,13 @@
 """The operators as Python functions. Pickles name them here, so every released name stays."""
 
-from .attention import deformable_attention, fused_deformable_attention
-from .concat import flatten_concat
-from .lidar import Boxes3D, Voxels, decode_boxes_3d, voxelize
-from .packed import PackedVoxels, voxelize_packed
-from .pillars import pillar_scatter
-from .rotated import nms_rotated, rotated_iou
-from .suppression import Detections, nms
-from .top_k import TopK, topk
+from perceptops._api.attention import deformable_attention, fused_deformable_attention
+from perceptops._api.concat import flatten_concat
+from perceptops._api.lidar import Boxes3D, Voxels, decode_boxes_3d, voxelize
+from perceptops._api.packed import PackedVoxels, voxelize_packed
+from perceptops._api.pillars import pillar_scatter
+from perceptops._api.rotated import nms_rotated, rotated_iou
+from perceptops._api.suppression import Detections, nms
+from perceptops._api.top_k import TopK, topk
 
 __all__ = [
     "Boxes3D",

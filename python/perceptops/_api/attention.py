@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any, cast
 
-from .._conversions import run_converted
-from .._gather import gather, run_on_numpy
-from .annotations import Array
+from perceptops._api.annotations import Array
+from perceptops._call.conversions import run_converted
+from perceptops._call.gather import gather, run_on_numpy
 
 
 def deformable_attention(

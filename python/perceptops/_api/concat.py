@@ -4,11 +4,11 @@ import math
 from collections.abc import Iterable
 from typing import Any, cast
 
-from .._arrays import Library
-from .._conversions import MAX_RANK
-from .._gather import gather, run_on_numpy
-from .._operators import OPERATORS
-from .annotations import Array
+from perceptops._api.annotations import Array
+from perceptops._call import Library
+from perceptops._call.conversions import MAX_RANK
+from perceptops._call.gather import gather, run_on_numpy
+from perceptops._operators import OPERATORS
 
 
 def flatten_concat(inputs: Iterable[Array], *, axis: int = 1) -> Array:

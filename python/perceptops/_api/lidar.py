@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._conversions import run_converted
-from .._gather import gather
-from .annotations import Numbers
+from perceptops._api.annotations import Numbers
+from perceptops._call.conversions import run_converted
+from perceptops._call.gather import gather
 
 _DERIVED_FEATURES = 6
 

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arrays import Library, shapes_of
-from .._conversions import REALS
-from .._gather import gather
-from .annotations import Numbers
+from perceptops._api.annotations import Numbers
+from perceptops._call import Library, shapes_of
+from perceptops._call.conversions import REALS
+from perceptops._call.gather import gather
 
 _STEPS = ("assign_voxels: ", "pack_voxels: ")
 

@@ -6,10 +6,10 @@ from typing import Any, cast
 
 import numpy as np
 
-from .._arrays import Library
-from .._conversions import run_converted
-from .._gather import gather
-from .annotations import Array
+from perceptops._api.annotations import Array
+from perceptops._call import Library
+from perceptops._call.conversions import run_converted
+from perceptops._call.gather import gather
 
 
 def pillar_scatter(
@@ -79,7 +79,7 @@ def _is_free_to_read(library: Library, array: Any) -> bool:
         return library.name == "NumPy"
     if not array.is_cpu:
         return False
-    from .._torch import plain
+    from perceptops._call.torch import plain
 
     return not plain.is_watched() and plain.are_plain([array])
 

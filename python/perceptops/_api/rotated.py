@@ -3,9 +3,9 @@
 from math import inf
 from typing import Any, Literal
 
-from .._conversions import run_converted
-from .._gather import gather
-from .suppression import Detections
+from perceptops._api.suppression import Detections
+from perceptops._call.conversions import run_converted
+from perceptops._call.gather import gather
 
 Overlap = Literal["iou", "iou3d", "probiou"]
 

@@ -3,8 +3,8 @@
 from math import inf
 from typing import Any, Literal, NamedTuple
 
-from .._conversions import run_converted
-from .._gather import gather
+from perceptops._call.conversions import run_converted
+from perceptops._call.gather import gather
 
 _BOX_FORMATS = ("corners", "center")
 

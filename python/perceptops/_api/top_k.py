@@ -4,10 +4,10 @@ import math
 from numbers import Integral
 from typing import Any, NamedTuple
 
-from .._arrays import Library
-from .._conversions import MAX_RANK, REALS
-from .._gather import gather, run_on_numpy
-from .._operators import OPERATORS
+from perceptops._call import Library
+from perceptops._call.conversions import MAX_RANK, REALS
+from perceptops._call.gather import gather, run_on_numpy
+from perceptops._operators import OPERATORS
 
 
 class TopK(NamedTuple):

@@ -37,7 +37,7 @@ def _report(route: Route, node: str, plugin: str, verdict: str) -> bool:
 
 def _check(trt: Any, logger: Any, route: Route) -> bool:
     from perceptops.cli._engines.runner import Runner
-    from perceptops.onnx._plugins import NAMESPACE
+    from perceptops.onnx._model.plugins import NAMESPACE
 
     try:
         if route is Route.TAKEOVER:

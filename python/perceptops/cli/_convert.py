@@ -66,14 +66,14 @@ def convert(
         if not nms and option.name not in _NOT_FOR_NMS and context.params[str(option.name)] != option.default:
             raise BadParameter(f"{option.opts[0]} needs --nms")
 
-    from perceptops.onnx import _files
-    from perceptops.onnx._append_nms import append_nms
-    from perceptops.onnx._declared_types import mend_types
-    from perceptops.onnx._plugins import set_namespace
-    from perceptops.onnx._topk import swap_large_topks
+    from perceptops._detection.append_nms import append_nms
+    from perceptops.onnx._model import files
+    from perceptops.onnx._model.plugins import set_namespace
+    from perceptops.onnx._passes.declared_types import mend_types
+    from perceptops.onnx._passes.topk import swap_large_topks
 
-    loaded = _files.load(model)
-    _files.refuse_to_save_over_inputs(loaded, output)
+    loaded = files.load(model)
+    files.refuse_to_save_over_inputs(loaded, output)
     notes = [f"mended {title}: {fault}" for title, fault in mend_types(loaded)]
     if topk:
         notes += swap_large_topks(loaded)
@@ -83,5 +83,5 @@ def convert(
     if namespace:
         notes += set_namespace(loaded)
     with atomic_path(output) as scratch:
-        _files.save(loaded, scratch)
+        files.save(loaded, scratch)
     print(*notes, f"wrote {output}", sep="\n")

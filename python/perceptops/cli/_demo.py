@@ -14,7 +14,7 @@ from typer import Argument, Context, Option
 
 import perceptops
 from perceptops import _native
-from perceptops._arrays import tensor
+from perceptops._call import tensor
 from perceptops._detection.computed import Computed, read_saved
 from perceptops._detection.grids import fits_a_square
 from perceptops._detection.selection import Limits, candidates_of

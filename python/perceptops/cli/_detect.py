@@ -93,7 +93,7 @@ def detect(
 
     Writes NAME.detections.json and NAME.detections.png for each picture.
     """
-    from perceptops.onnx._detect import Detector
+    from perceptops._detection.detector import Detector
 
     if preset is Preprocess.ULTRAFACE and background_class is None:
         context.params["background_class"] = 0

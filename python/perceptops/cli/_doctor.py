@@ -11,7 +11,7 @@ import typer
 
 import perceptops
 from perceptops import _native
-from perceptops._arrays import tensor
+from perceptops._call import tensor
 from perceptops.cli._errors import explain
 
 

@@ -6,15 +6,17 @@ from perceptops.cli._options import ModelArgument
 
 def inspect(model: ModelArgument) -> None:
     """List a model's plugin nodes, whether perceptops serves them, and what `optimize` would rewrite."""
-    from perceptops.onnx import _declared_types, _files, _graphs, _optimize, _plugins, _topk
+    from perceptops.onnx import _optimize
+    from perceptops.onnx._model import files, graphs, plugins
+    from perceptops.onnx._passes import declared_types, topk
 
-    loaded = _files.load(model)
-    for title, values in (("input", _graphs.real_inputs(loaded.graph)), ("output", loaded.graph.outputs)):
+    loaded = files.load(model)
+    for title, values in (("input", graphs.real_inputs(loaded.graph)), ("output", loaded.graph.outputs)):
         for value in values:
-            print(f"{title}: {_graphs.describe_value(value)}")
+            print(f"{title}: {graphs.describe_value(value)}")
 
-    found = _plugins.plugins_of(loaded)
-    served = len(_plugins.served_plugins_of(loaded))
+    found = plugins.plugins_of(loaded)
+    served = len(plugins.served_plugins_of(loaded))
     print(f"{counted(len(found), 'plugin node')}, {served} served" if found else "no plugin nodes")
     for plugin in found:
         node = plugin.node
@@ -22,12 +24,12 @@ def inspect(model: ModelArgument) -> None:
         print(f'    domain "{node.domain}", version "{plugin.version}", namespace "{plugin.namespace}"')
         print(f"    {plugin.verdict()}")
 
-    for title, fault in _declared_types.mend_types(loaded):
+    for title, fault in declared_types.mend_types(loaded):
         print(f"{title}: {fault}. ONNX Runtime refuses that; `perceptops optimize` and `convert` mend it")
-    for large in _topk.large_topks_of(loaded):
+    for large in topk.large_topks_of(loaded):
         if large.k is not None:
             print(
-                f"{large.title} has k = {large.k}, past TensorRT's limit of {_topk.TENSORRT_MAX_K}: "
+                f"{large.title} has k = {large.k}, past TensorRT's limit of {topk.TENSORRT_MAX_K}: "
                 "see `perceptops convert --topk`"
             )
 

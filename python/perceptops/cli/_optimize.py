@@ -26,30 +26,30 @@ def optimize(
 
     Its inputs, outputs and results stay as they were. External weights are copied to OUTPUT.data.
     """
-    from perceptops.onnx import _files
+    from perceptops._runtime.session import split_argument
+    from perceptops.onnx._model import files
     from perceptops.onnx._optimize import optimize_in_place
-    from perceptops.onnx._session import split_argument
 
-    loaded = _files.load(model)
-    _files.refuse_to_save_over_inputs(loaded, output, [split_argument(one)[1] for one in inputs or []])
+    loaded = files.load(model)
+    files.refuse_to_save_over_inputs(loaded, output, [split_argument(one)[1] for one in inputs or []])
     report = optimize_in_place(loaded)
     with atomic_path(output) as scratch:
-        _files.save(loaded, scratch)
+        files.save(loaded, scratch)
         compared = _compare(model, scratch, inputs, device) if inputs else []
     print(report, *compared, f"wrote {output}", sep="\n")
 
 
 def _compare(original: Path, optimized: Path, inputs: list[str], device: Device) -> list[str]:
-    from perceptops.onnx import _files
-    from perceptops.onnx._comparison import describe_difference, time_sessions
-    from perceptops.onnx._session import open_session, read_feeds, run_session
+    from perceptops._runtime.comparison import describe_difference, time_sessions
+    from perceptops._runtime.session import open_session, read_feeds, run_session
+    from perceptops.onnx._model import files
 
     cuda = None if device is Device.AUTO else device is Device.CUDA
-    new = open_session(optimized, _files.load(optimized), cuda=cuda, takes_turns=True)
+    new = open_session(optimized, files.load(optimized), cuda=cuda, takes_turns=True)
     feeds = read_feeds(new, inputs)
     results, provider = run_session(new, feeds), new.get_providers()[0]
     try:
-        old = open_session(original, _files.load(original), cuda=cuda, takes_turns=True)
+        old = open_session(original, files.load(original), cuda=cuda, takes_turns=True)
         wanted = run_session(old, feeds)
     except RuntimeError as error:  # As with the float64 grids that some exporters write.
         (after,) = time_sessions([new], feeds, _TIMED_SECONDS)

@@ -42,14 +42,14 @@ def run(
     device: Annotated[Device, Option(help="auto takes CUDA where ONNX Runtime has it.")] = Device.AUTO,
 ) -> None:
     """Run an ONNX model, plugin nodes included, in ONNX Runtime."""
-    from perceptops.onnx import _files
-    from perceptops.onnx._session import open_session, read_feeds, run_session, split_argument
+    from perceptops._runtime.session import open_session, read_feeds, run_session, split_argument
+    from perceptops.onnx._model import files
 
     arguments = inputs or []
     output = output or DEFAULT_OUTPUT / f"{model.name}.outputs.npz"
-    loaded = _files.load(model)
+    loaded = files.load(model)
     refuse_to_replace(
-        output, [*_files.sources_of(loaded), *(split_argument(argument)[1] for argument in arguments)]
+        output, [*files.sources_of(loaded), *(split_argument(argument)[1] for argument in arguments)]
     )
     session = open_session(model, loaded, cuda=None if device is Device.AUTO else device is Device.CUDA)
     feeds = read_feeds(session, arguments)

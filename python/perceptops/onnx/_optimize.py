@@ -9,15 +9,15 @@ from typing import Protocol, overload
 import onnx
 import onnx_ir as ir
 
-from perceptops.onnx import _files
-from perceptops.onnx._attention import find_attention, is_grid_sample
-from perceptops.onnx._builder import Builder, FreshNames, replace
-from perceptops.onnx._declared_types import mend_types
-from perceptops.onnx._facts import Facts
-from perceptops.onnx._graphs import inline_functions, remove_unused, sort_nodes, titles_of
+from perceptops.onnx._model import files
+from perceptops.onnx._model.builder import Builder, FreshNames, replace
+from perceptops.onnx._model.graphs import inline_functions, remove_unused, sort_nodes, titles_of
+from perceptops.onnx._passes.attention import find_attention, is_grid_sample
+from perceptops.onnx._passes.declared_types import mend_types
+from perceptops.onnx._passes.suppression import is_suppression, read_suppression
+from perceptops.onnx._passes.topk import is_topk, read_topk
 from perceptops.onnx._report import Left, Note, Report
-from perceptops.onnx._suppression import is_suppression, read_suppression
-from perceptops.onnx._topk import is_topk, read_topk
+from perceptops.onnx._shapes import Facts
 
 
 class Rewrite(Protocol):
@@ -54,7 +54,7 @@ def optimize(
         raise TypeError(
             f"optimize: expected a ModelProto, an onnx-ir model or a path, got {type(model).__name__}"
         )
-    copy = _files.from_proto(model)
+    copy = files.from_proto(model)
     report = optimize_in_place(copy)
     return ir.serde.serialize_model(copy), report
 

@@ -3,10 +3,10 @@
 The package's top-level functions define those ops by themselves when they are given a torch tensor.
 """
 
-from .. import _torch  # noqa: F401 - it defines the ops
-from ._models import MultiScaleDeformableAttnFunction, accelerate
-from ._rotated import box_iou_rotated, nms_rotated
-from ._suppression import batched_nms, nms
+import perceptops._call.torch  # noqa: F401 - it defines the ops
+from perceptops.torch._models import MultiScaleDeformableAttnFunction, accelerate
+from perceptops.torch._rotated import box_iou_rotated, nms_rotated
+from perceptops.torch._suppression import batched_nms, nms
 
 __all__ = [
     "MultiScaleDeformableAttnFunction",

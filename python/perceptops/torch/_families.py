@@ -4,10 +4,10 @@ from typing import Any
 
 from torch import Tensor
 
-from .._api import fused_deformable_attention
-from .._torch.export import writes_onnx
-from ._fused_layer import FusedLayer
-from ._levels import level_tables
+from perceptops._api import fused_deformable_attention
+from perceptops._call.torch.export import writes_onnx
+from perceptops.torch._fused_layer import FusedLayer
+from perceptops.torch._levels import level_tables
 
 
 def _attend(

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._api import deformable_attention
+from perceptops._api import deformable_attention
 
 
 def attention_in_float64(

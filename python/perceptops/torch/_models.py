@@ -7,10 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .._api import deformable_attention
-from ._float64 import attention_in_float64
-from ._fused_layer import FusedLayer, argument_names, fused_class
-from ._recognition import family_of
+from perceptops._api import deformable_attention
+from perceptops.torch._float64 import attention_in_float64
+from perceptops.torch._fused_layer import FusedLayer, argument_names, fused_class
+from perceptops.torch._recognition import family_of
 
 _LAYER_NAME = re.compile(r"Deform(able)?(Self|Cross)?Att")
 

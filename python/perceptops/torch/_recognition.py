@@ -12,8 +12,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from ._families import FAMILIES
-from ._fused_layer import argument_names, fused_class
+from perceptops.torch._families import FAMILIES
+from perceptops.torch._fused_layer import argument_names, fused_class
 
 _PROJECTIONS = ("sampling_offsets", "attention_weights", "value_proj", "output_proj")
 _BATCH, _QUERIES = 2, 3  # unequal, so that no wrong broadcast succeeds

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from .. import _api
-from ._suppression import _in_float32_order
+from perceptops import _api
+from perceptops.torch._suppression import _in_float32_order
 
 
 def nms_rotated(

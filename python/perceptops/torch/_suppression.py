@@ -5,9 +5,9 @@ import math
 import torch
 from torch import Tensor
 
-from .._conversions import run_converted
-from .._torch.library import TorchLibrary
-from .._torch.plain import run_plain
+from perceptops._call.conversions import run_converted
+from perceptops._call.torch.library import TorchLibrary
+from perceptops._call.torch.plain import run_plain
 
 _FLOAT32_DIGITS = 24
 

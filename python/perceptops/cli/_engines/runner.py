@@ -8,7 +8,7 @@ import onnx
 from numpy.typing import NDArray
 from onnx import helper
 
-from perceptops._arrays import tensor
+from perceptops._call import tensor
 from perceptops.cli._engines.samples import BATCH, Sample
 from perceptops.tensorrt import library_path
 

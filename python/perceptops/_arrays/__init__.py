@@ -1,5 +1,0 @@
-"""The array libraries whose tensors the operators take. torch has a package of its own."""
-
-from .library import Library, shapes_of
-
-__all__ = ["Library", "shapes_of"]

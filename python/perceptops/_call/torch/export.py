@@ -1,0 +1,50 @@
+"""Plugin nodes for the ONNX exporter that is built on torch.export."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import torch
+from torch._subclasses.fake_tensor import is_fake
+
+from perceptops import _native
+from perceptops._call.torch.nodes import node_call
+from perceptops._call.torch.rules import RULES
+from perceptops._call.torch.schema import DTYPES, views_of
+
+
+def is_exporting(inputs: list[Any]) -> bool:
+    """The exporter's flag holds for the whole process, so tensors with content are still computed."""
+    if type(inputs[0]) is torch.Tensor:  # spares eager calls the slower tests
+        return False
+    return torch.onnx.is_in_onnx_export() and bool(is_fake(inputs[0]))
+
+
+def writes_onnx() -> bool:
+    """Whether either exporter is tracing. One falls back on dynamo, which is told to call this for real."""
+    return (torch.compiler.is_exporting() or torch._C._is_tracing()) and torch.onnx.is_in_onnx_export()
+
+
+writes_onnx._dynamo_marked_constant = True  # type: ignore[attr-defined]
+
+
+def as_nodes(operator: _native.Operator, attributes: dict[str, Any], inputs: list[Any]) -> list[torch.Tensor]:
+    export = RULES[operator.name].export
+    write_node = partial(_as_node, operator)
+    return export(write_node, attributes, inputs) if export else write_node(attributes, inputs)
+
+
+def _as_node(operator: _native.Operator, attributes: dict[str, Any], inputs: list[Any]) -> list[torch.Tensor]:
+    outputs = _native.describe(operator.name, attributes, views_of(inputs))
+    call = node_call(operator, attributes, inputs, inputs[0].dtype)
+    outputs = outputs[: call.output_count]
+    results = torch.onnx.ops.symbolic_multi_out(
+        call.op_type,
+        call.inputs,
+        call.attributes,
+        dtypes=[DTYPES[dtype] for dtype, _ in outputs],
+        shapes=[shape for _, shape in outputs],
+        version=1,
+    )
+    return [result.to(inputs[0].device) for result in results]  # torch makes them on the CPU
