@@ -6,24 +6,14 @@ Each function takes NumPy arrays or DLPack tensors, runs where they live, and an
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from perceptops._api import (
-    Boxes3D,
-    Detections,
-    PackedVoxels,
-    TopK,
-    Voxels,
-    decode_boxes_3d,
-    deformable_attention,
-    flatten_concat,
-    fused_deformable_attention,
-    nms,
-    nms_rotated,
-    pillar_scatter,
-    rotated_iou,
-    topk,
-    voxelize,
-    voxelize_packed,
-)
+from perceptops._api.attention import deformable_attention, fused_deformable_attention
+from perceptops._api.concat import flatten_concat
+from perceptops._api.lidar import Boxes3D, Voxels, decode_boxes_3d, voxelize
+from perceptops._api.packed import PackedVoxels, voxelize_packed
+from perceptops._api.pillars import pillar_scatter
+from perceptops._api.rotated import nms_rotated, rotated_iou
+from perceptops._api.suppression import Detections, nms
+from perceptops._api.top_k import TopK, topk
 from perceptops._native import __version__
 
 __all__ = [
@@ -46,10 +36,30 @@ __all__ = [
     "voxelize_packed",
 ]
 
+# These load on first use, so that importing the package loads no framework and no file format.
+_SUBMODULES = ("compat", "onnx", "onnxruntime", "tensorrt", "torch")
+_LAZY = {"Cloud": "_io.clouds", "Detector": "_detection.detector", "read_cloud": "_io.clouds"}
+
+
+def _publish(name: str, value: object) -> object:
+    """Pickles then name it by its public path, so its file is free to move."""
+    if callable(value):
+        value.__module__ = __name__
+    globals()[name] = value
+    return value
+
+
+for _name in __all__:
+    _publish(_name, globals()[_name])
+
 if not _TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        """Imports a host's module on first use, so that importing the package loads no framework."""
-        if name in ("onnx", "onnxruntime", "tensorrt", "torch"):
+        if name in _SUBMODULES:
             return _import_module(f"{__name__}.{name}")
+        if name in _LAZY:
+            return _publish(name, getattr(_import_module(f"{__name__}.{_LAZY[name]}"), name))
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_LAZY})

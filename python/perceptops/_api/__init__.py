@@ -1,4 +1,4 @@
-"""The operators as Python functions. Pickles name them here, so every released name stays."""
+"""The operators as functions. Stored pickles name these here; a new name is only in `perceptops`."""
 
 from perceptops._api.attention import deformable_attention, fused_deformable_attention
 from perceptops._api.concat import flatten_concat

@@ -54,9 +54,10 @@ class Tensor:
     dtype: str
     shape: tuple[int, ...]
     device: int
-    strides: tuple[int, ...] | None = (
-        None  # in elements; only for a producer's memory that is not dense and aligned
-    )
+    strides: tuple[int, ...] | None = None
+    """In elements, and only for memory that is not dense and aligned."""
+    producer: Any = None
+    """The other library's tensor that this one stands for. Results are given in that library."""
 
     @property
     def ndim(self) -> int:
@@ -84,9 +85,9 @@ class Tensor:
 
     def dense(self) -> Tensor:
         """A copy, where one is needed, is made on the CPU."""
-        return (
-            self if self.strides is None else replace(from_numpy(_read(self), self.device), dtype=self.dtype)
-        )
+        if self.strides is None:
+            return self
+        return replace(from_numpy(_read(self), self.device), dtype=self.dtype, producer=self.producer)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
         if self.device != CPU and copy is False:
@@ -154,7 +155,9 @@ def from_dlpack(producer: Any) -> Tensor:
     if code not in _DLPACK_KINDS or bits % 8 != 0:
         raise TypeError(f"there is no kernel for DLPack type code {code} of {bits} bits")
     kind = _DLPACK_KINDS[code]
-    tensor = Tensor(owner, address, kind if kind == "bool" else f"{kind}{bits}", shape, device)
+    tensor = Tensor(
+        owner, address, kind if kind == "bool" else f"{kind}{bits}", shape, device, producer=producer
+    )
     dense = all(
         n == 1 or step == math.prod(shape[i + 1 :])
         for i, (n, step) in enumerate(zip(shape, strides, strict=True))

@@ -1,16 +1,15 @@
-"""Each operator's gradient and export. An internal operator becomes a private op by having a rule."""
+"""Each operator's gradient and export, found in this folder's modules by the name `RULES`.
+
+A public operator without a rule has no gradient and exports to its node. An internal one becomes a private op
+by having a rule.
+"""
+
+from importlib import import_module
+from pkgutil import iter_modules
 
 from perceptops._call.torch.rule import Rule
-from perceptops._call.torch.rules import attention, concat, nms, pillar_scatter, rotated, topk, voxelize
 from perceptops._operators import OPERATORS
 
-RULES = {
-    **{name: Rule() for name, operator in OPERATORS.items() if not operator.internal},
-    **attention.RULES,
-    **concat.RULES,
-    **nms.RULES,
-    **pillar_scatter.RULES,
-    **rotated.RULES,
-    **topk.RULES,
-    **voxelize.RULES,
-}
+RULES = {name: Rule() for name, operator in OPERATORS.items() if not operator.internal}
+for _module in iter_modules(__path__):
+    RULES.update(import_module(f"{__name__}.{_module.name}").RULES)
