@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from perceptops._io.clouds import read_cloud
+from perceptops import read_cloud
 
 # Eighths are exact in every format.
 POINTS = np.random.default_rng(0).integers((8, -160, -16, 0), (400, 160, 0, 8), (60, 4)) / 8
@@ -112,8 +112,14 @@ def test_every_spelling_gives_the_same_points(tmp_path, name):
 
 @pytest.mark.parametrize(
     "array",
-    [POINTS, POINTS[None], POINTS.astype(">f4"), np.rec.fromarrays(POINTS.T[::-1], names="i,z,y,x")],
-    ids=["plain", "batch of one", "big-endian", "records"],
+    [
+        POINTS,
+        POINTS[None],
+        POINTS.reshape(4, 15, 4),
+        POINTS.astype(">f4"),
+        np.rec.fromarrays(POINTS.T[::-1], names="i,z,y,x"),
+    ],
+    ids=["plain", "batch of one", "organised", "big-endian", "records"],
 )
 def test_numpy_files(tmp_path, array):
     np.save(tmp_path / "a.npy", array)
@@ -231,6 +237,37 @@ BAD = {
     "pickle.npy": (pickle.dumps(POINTS), "not a NumPy"),
     "cloud.obj": ("v 1 2 3", r"\.pcd, \.ply"),
 }
+
+
+@pytest.mark.parametrize("compression", ["uncompressed", "lz4", "zstd"])
+def test_feather_as_argoverse_and_pandas_write_it(tmp_path, compression):
+    pyarrow, feather = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.feather")
+    columns = {"sensor": ["up"] * 60, "i": POINTS[:, 3], "row": np.arange(60)}
+    columns |= {axis: POINTS[:, column].astype("f2") for column, axis in enumerate("xyz")}
+    table = pyarrow.table(columns, metadata={"pandas": '{"index_columns": ["row"]}'})
+    feather.write_feather(table, tmp_path / "a.feather", compression=compression, chunksize=7)
+    np.testing.assert_array_equal(read_cloud(tmp_path / "a.feather").points, POINTS)
+    with pytest.raises(ValueError, match="cut off, damaged or not Feather"):
+        read(tmp_path, "cut.feather", (tmp_path / "a.feather").read_bytes()[:-30])
+
+
+def test_an_image_for_each_field_is_no_organised_cloud(tmp_path):
+    np.save(tmp_path / "a.npy", np.ones((4, 16, 64)))
+    with pytest.raises(ValueError, match=r"\[H,W,C\], but the shape is \[4, 16, 64\]"):
+        read_cloud(tmp_path / "a.npy")
+
+
+@pytest.mark.parametrize(("stamp", "dtype"), [("u2", "f4"), ("f4", "f4"), ("u4", "f8"), ("f8", "f8")])
+def test_the_points_have_the_narrowest_type_that_holds_the_files(tmp_path, stamp, dtype):
+    np.save(tmp_path / "a.npy", np.ones(5, [("t", stamp), ("x", "f4"), ("y", "f4"), ("z", "f4")]))
+    assert read_cloud(str(tmp_path / "a.npy")).points.dtype == dtype
+    assert read_cloud(tmp_path / "a.npy", fields=["z", "y", 2]).names == ["z", "y", "x"]
+
+
+@pytest.mark.parametrize("option", [{"columns": 0}, {"skip_lines": -1}, {"decimal_mark": ";"}], ids=str)
+def test_a_bad_argument_is_named(tmp_path, option):
+    with pytest.raises(ValueError, match=f"read_cloud: {next(iter(option))}: expected"):
+        read(tmp_path, "a.csv", text(), **option)
 
 
 @pytest.mark.parametrize("name", BAD)

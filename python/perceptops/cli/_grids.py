@@ -13,6 +13,7 @@ from perceptops.cli._batch import counted
 
 # From here on, float32 coordinates are a millimetre or more apart.
 _FAR = 8192.0
+_BLUR = 1e-6  # Of a field's span; float32 gives a sixteenth of that around zero.
 _MOST_CELLS = 1_000_000  # Along an axis; just under the operator's limit.
 
 
@@ -21,6 +22,16 @@ class Preset(str, Enum):
     NUSCENES = "nuscenes"
     WAYMO = "waymo"
     FIT = "fit"
+
+
+def _offset_of(values: NDArray[Any]) -> float:
+    """Where a field starts, if it lies so far from zero that float32 would blur it, as time stamps do."""
+    values = values[np.isfinite(values) & (values != 0)]  # Drivers write 0 for a beam that did not return.
+    if not len(values) or np.abs(values).min() < _FAR:
+        return 0.0
+    with np.errstate(over="ignore"):
+        error = np.abs(values.astype(np.float32) - values).max()
+        return float(np.floor(values.min())) if error > _BLUR * np.ptp(values) else 0.0
 
 
 @dataclass(frozen=True)
@@ -46,9 +57,14 @@ class Grid:
     def unit(self) -> str:
         return "pillar" if self.cells[2] == 1 else "voxel"
 
-    def localize(self, points: NDArray[np.float64]) -> NDArray[np.float32]:
+    def offsets(self, points: NDArray[Any]) -> NDArray[np.float64]:
+        """What `localize` subtracts from each field: the origin, and the start of absolute times."""
+        placed = np.isfinite(points[:, :3]).all(axis=1)
+        return np.array([*self.origin, *(_offset_of(values[placed]) for values in points.T[3:])])
+
+    def localize(self, points: NDArray[Any]) -> NDArray[np.float32]:
         with np.errstate(over="ignore", invalid="ignore"):
-            return np.asarray(points - np.pad(self.origin, (0, points.shape[1] - 3)), np.float32)
+            return np.asarray(points - self.offsets(points), np.float32)
 
     def arguments(self) -> dict[str, Any]:
         """The keyword arguments of `voxelize`, for localized points."""
@@ -68,25 +84,25 @@ PRESETS = {
 }
 
 
-def default_preset(path: Path, points: NDArray[np.float64]) -> Preset:
+def default_preset(path: Path, points: NDArray[Any]) -> Preset:
     """Only a .bin file is likely to come from a known data set."""
     by_width = {4: Preset.KITTI, 5: Preset.NUSCENES} if path.suffix.lower() == ".bin" else {}
     return by_width.get(points.shape[1], Preset.FIT)
 
 
-def _extent(points: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    finite = points[np.isfinite(points[:, :3]).all(axis=1), :3]
+def _extent(points: NDArray[Any]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    finite = points[np.isfinite(points[:, :3]).all(axis=1), :3].astype(np.float64)
     if not len(finite):
         raise ValueError("no point has finite x, y and z")
     return finite.min(axis=0), finite.max(axis=0)
 
 
-def _spans(points: NDArray[np.float64]) -> str:
+def _spans(points: NDArray[Any]) -> str:
     return ", ".join(f"{axis} {a:g} to {b:g}" for axis, a, b in zip("xyz", *_extent(points), strict=True))
 
 
 def _fitted(
-    points: NDArray[np.float64], bounds: tuple[float, ...] | None, voxel_size: tuple[float, ...] | None
+    points: NDArray[Any], bounds: tuple[float, ...] | None, voxel_size: tuple[float, ...] | None
 ) -> Grid:
     """KITTI's pillars, as tall as the range, which by default is the whole cells that hold every point."""
     kitti = PRESETS[Preset.KITTI]
@@ -105,7 +121,7 @@ def _fitted(
     return replace(kitti, name="fitted", point_cloud_range=tuple(map(float, bounds)), voxel_size=voxel_size)
 
 
-def choose_grid(preset: Preset, points: NDArray[np.float64], **given: Any) -> Grid:
+def choose_grid(preset: Preset, points: NDArray[Any], **given: Any) -> Grid:
     """The preset's grid, with those fields of Grid replaced that are given and not None."""
     changes = {name: value for name, value in given.items() if value is not None}
     if preset is Preset.FIT:
@@ -128,4 +144,6 @@ def summarize(grid: Grid, cloud: Cloud, count: int) -> str:
         )
     full = " (the limit: --max-voxels raises it)" if count == grid.max_voxels else ""
     voxels = counted(count, grid.unit) + full
-    return f"{voxels} from {counted(len(points), 'point')}, {grid.name} grid, {cloud.reading}"
+    moved = zip(cloud.names[3:], grid.offsets(points)[3:], strict=True)
+    starts = "".join(f", field {name} counted from {offset:.0f}" for name, offset in moved if offset)
+    return f"{voxels} from {counted(len(points), 'point')}, {grid.name} grid, {cloud.reading}{starts}"

@@ -86,6 +86,7 @@ def voxelize(
                 voxel_size=grid.voxel_size,
                 origin=grid.origin,
                 fields=cloud.names,
+                field_offsets=grid.offsets(points),
             )
         if picture:
             save_picture(draw_pillars(grid, coords, points_per_voxel), result.with_suffix(".png"))

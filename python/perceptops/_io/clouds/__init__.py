@@ -1,11 +1,12 @@
 """Reads a point cloud of any supported format."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from perceptops._io.arrays import expect_numbers, read_arrays
-from perceptops._io.clouds.fields import Cloud, Fields, axis_of, cloud_of, no_axes, positions, spread
+from perceptops._io.clouds.arrays import read_feather, read_numpy
+from perceptops._io.clouds.fields import Cloud, axis_of, cloud_of, no_axes
 from perceptops._io.clouds.las import USUAL_FIELDS, read_las
 from perceptops._io.clouds.pcd import read_pcd
 from perceptops._io.clouds.ply import read_ply
@@ -13,8 +14,6 @@ from perceptops._io.clouds.raw import read_raw
 from perceptops._io.clouds.text import read_text_cloud
 
 __all__ = ["CLOUD_SUFFIXES", "Cloud", "read_cloud"]
-
-_MOST_UNNAMED_FIELDS = 64
 
 
 @contextmanager
@@ -29,55 +28,58 @@ def _parsing(kind: str) -> Iterator[None]:
         raise ValueError(f"the file is cut off, damaged or not {kind} ({detail})") from error
 
 
-def _read_numpy(path: Path) -> Fields:
-    arrays = read_arrays(path)
-    if len(arrays) > 1 and "points" not in arrays:
-        raise ValueError(f"expected one array, or one named points, but found {', '.join(arrays)}")
-    array = arrays.get("points", next(iter(arrays.values())))
-    if array.dtype.names:
-        columns = {name: array.reshape(-1)[name] for name in array.dtype.names}
-        return [
-            field
-            for name, values in columns.items()
-            if values.dtype.kind in "fiu" and values.size
-            for field in spread(name, values)
-        ]
-    if array.ndim == 3 and len(array) == 1:
-        array = array[0]
-    if array.ndim != 2 or array.shape[1] > max(len(array), _MOST_UNNAMED_FIELDS):
-        raise ValueError(f"expected a row for each point, shape [M,C], but the shape is {list(array.shape)}")
-    return list(zip(positions(array.shape[1]), expect_numbers("the array", array).T, strict=True))
-
-
 _DECLARED = {
     ".pcd": ("PCD", read_pcd),
     ".ply": ("PLY", read_ply),
     ".las": ("LAS", read_las),
     ".laz": ("LAZ", read_las),
+    ".feather": ("Feather", read_feather),
 }
 _TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".xyz", ".pts", ".asc")
 CLOUD_SUFFIXES = (".bin", *_DECLARED, ".npy", ".npz", *_TEXT_SUFFIXES)
 
 
+def _check_options(columns: int | None, skip_lines: int | None, decimal_mark: str | None) -> None:
+    for name, count, least in (("columns", columns, 3), ("skip_lines", skip_lines, 0)):
+        if count is not None and count < least:
+            raise ValueError(f"read_cloud: {name}: expected at least {least}, got {count}")
+    if decimal_mark not in (None, ".", ","):
+        raise ValueError(f"read_cloud: decimal_mark: expected '.' or ',', got {decimal_mark!r}")
+
+
 def read_cloud(
-    path: Path,
+    path: str | os.PathLike[str],
     *,
     columns: int | None = None,
-    fields: str = "",
+    fields: str | Sequence[str] = "",
     skip_lines: int | None = None,
     decimal_mark: str | None = None,
 ) -> Cloud:
-    """`columns` is the width of a .bin file. `skip_lines` and `decimal_mark` are for text."""
+    """Reads a point cloud. A file that could be read in two ways is refused, with the argument to pass.
+
+    Args:
+        path: A .bin, .pcd, .ply, .las, .laz, .feather, .npy or .npz file, or text.
+        columns: How many values make a point in a .bin file. By default its values must show that.
+        fields: The fields to read, x, y and z first, by name or by position from 1: a list, or one string
+            with commas. By default they are x, y, z and then the file's other numbers.
+        skip_lines: How many lines to pass over at the top of a text file.
+        decimal_mark: That of a text file, "." or ",". The other may then group thousands.
+    """
+    path = Path(path)
+    _check_options(columns, skip_lines, decimal_mark)
     suffix = path.suffix.lower()
     if not path.stat().st_size and path.is_file():
         raise ValueError("the file is empty")
     if suffix not in CLOUD_SUFFIXES:
         raise ValueError(f"not a kind of cloud that can be read: those are {', '.join(CLOUD_SUFFIXES)}")
-    wanted = [name.strip() for name in fields.split(",") if name.strip()]
+    listed = fields.split(",") if isinstance(fields, str) else map(str, fields)
+    wanted = [name.strip() for name in listed if name.strip()]
     if suffix in _TEXT_SUFFIXES:
         return read_text_cloud(path, wanted, skip_lines, decimal_mark)
+    if suffix == ".bin":
+        return cloud_of(read_raw(path, columns), wanted)
     if suffix not in _DECLARED:
-        return cloud_of(read_raw(path, columns) if suffix == ".bin" else _read_numpy(path), wanted)
+        return read_numpy(path, wanted)
     kind, reader = _DECLARED[suffix]
     with _parsing(kind):
         found = reader(path)

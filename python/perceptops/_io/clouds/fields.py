@@ -18,14 +18,22 @@ _AXIS = re.compile(r"(?:(?:pos|position|point|points|coord)[ _.]?)?([xyz])(?:[ _
 
 
 class Cloud(NamedTuple):
-    points: NDArray[np.float64]  # [M,C], x y z first. Map coordinates do not fit in float32.
-    names: list[str]  # Of those C fields.
-    width: int  # How many fields a point has in the file.
+    """What `read_cloud` gives."""
+
+    points: NDArray[np.floating[Any]]
+    """[M,C], x y z first. It is float32 if that holds the file's types, and else float64."""
+    names: list[str]
+    """Those of the C fields."""
+    width: int
+    """How many fields a point has in the file."""
+    organised: tuple[int, int] | None = None
+    """The rows and columns that the points were stored in, where an array had both."""
 
     @property
     def reading(self) -> str:
         """Such as "columns x y z of 5"."""
-        return f"columns {_listed(self.names, ' ')} of {self.width}"
+        joined = ", {} rows of {} points as one cloud".format(*self.organised) if self.organised else ""
+        return f"columns {_listed(self.names, ' ')} of {self.width}{joined}"
 
 
 def _listed(names: Sequence[str], separator: str) -> str:
@@ -87,6 +95,8 @@ def cloud_of(fields: Fields, wanted: Sequence[str]) -> Cloud:
     if not any(len(values) for _, values in fields):
         raise ValueError("holds no points")
     columns = choose([name for name, _ in fields], range(len(fields)), wanted)
+    chosen = [fields[column][1] for column in columns]
+    is_single = all(np.can_cast(values.dtype, np.float32) for values in chosen)
     with np.errstate(invalid="ignore"):  # A NaN may be a signalling one.
-        points = np.stack([fields[column][1] for column in columns], axis=1, dtype=np.float64)
+        points: NDArray[Any] = np.stack(chosen, axis=1, dtype=np.float32 if is_single else np.float64)
     return Cloud(points, [fields[column][0] for column in columns], len(fields))
