@@ -115,7 +115,7 @@ def build(with_tests: bool) -> None:
     )
     os.environ["CMAKE_ARGS"] = shlex.join([*tests, *arguments])
     print(f"Building in {BUILD.relative_to(ROOT)}. The first time takes some minutes.", flush=True)
-    extras = "clouds,onnx" if with_tests else "clouds"
+    extras = "clouds,onnx,video" if with_tests else "clouds"
     pip_install(
         "--no-build-isolation", f"--config-settings=build-dir={BUILD}", "--editable", f"{ROOT}[{extras}]"
     )

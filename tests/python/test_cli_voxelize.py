@@ -56,6 +56,30 @@ def test_a_fitted_grid_holds_every_finite_point_even_in_map_coordinates(cli):
     assert sorted(kept.tolist()) == sorted(far[:, :3].tolist())
 
 
+@pytest.mark.parametrize(
+    ("start", "step", "dtype"),
+    [(1.7e9, 0.025, "f8"), (1.7e18, 2**14, "u8"), (4e9, 1, "u4"), (-4e5, 1e-4, "f8")],
+)
+def test_absolute_times_are_counted_from_their_start(cli, start, step, dtype):
+    cloud = np.zeros(6, [("x", "f4"), ("y", "f4"), ("z", "f4"), ("time", dtype), ("range", "f8")])
+    cloud["x"], cloud["range"] = np.arange(6), np.linspace(9000.1, 90000.1, 6)
+    cloud["time"][:5] = start + step * np.arange(5)  # The last beam did not return.
+    np.save("timed.npy", cloud)
+    assert f"field time counted from {start:.0f} ->" in cli("voxelize", "timed.npy").stdout
+    voxels = result("timed.npy")
+    assert voxels["field_offsets"].tolist() == [0, 0, 0, start, 0]
+    np.testing.assert_allclose(voxels["features"][:5, 0, 3], step * np.arange(5), atol=1e-6)
+
+
+def test_an_organised_cloud_says_so_and_other_files_are_counted(cli, tmp_path):
+    np.save("a.npy", CLOUD.reshape(20, 25, 4))
+    for name in ("notes.md", "more.md", "LICENSE"):
+        (tmp_path / name).touch()
+    said = cli("voxelize", ".").stdout
+    assert "Passed over 3 other files: 2 .md, 1 without suffix" in said
+    assert "20 rows of 25 points as one cloud" in said
+
+
 def test_a_cloud_out_of_range_names_the_flags(cli, tmp_path):
     np.save("behind.npy", -CLOUD)
     done = cli("voxelize", "behind.npy", "--preset", "kitti")

@@ -2,10 +2,11 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
-_RESULT = re.compile(r"\.(voxels\.(npz|png)|detections(\.\d+)?\.png)$")
+_RESULT = re.compile(r"\.(voxels\.(npz|png)|detections((\.\d+)?\.png|\.mp4|\.jsonl?))$")
 
 
 def _walk(folder: Path, visited: set[Path], faults: dict[Path, Exception]) -> Iterator[Path]:
@@ -24,31 +25,33 @@ def _walk(folder: Path, visited: set[Path], faults: dict[Path, Exception]) -> It
             yield from _walk(path, visited, faults)
 
 
-def find_files(
-    arguments: Sequence[Path], suffixes: Sequence[str]
-) -> tuple[list[Path], dict[Path, Exception]]:
-    """The files named, once each, and the folders that gave none, with the cause.
+class Listing(NamedTuple):
+    files: list[Path]
+    others: list[Path]  # What the folders hold besides, but for earlier results.
+    faults: dict[Path, Exception]  # The folders that gave no file, with the cause.
 
-    A folder stands for the files under it that have one of the suffixes.
-    """
+
+def _is_input(path: Path, accepts: Callable[[Path], bool]) -> bool:
+    if path.name.startswith("."):
+        return False
+    return (os.path.isfile(path) or not os.path.exists(path)) and accepts(path)  # noqa: PTH110, PTH113, a broken link is reported
+
+
+def find_files(arguments: Sequence[Path], accepts: Callable[[Path], bool], kind: str) -> Listing:
+    """The files named, once each. A folder stands for the files under it that are of the kind."""
     files: dict[Path, Path] = {}
+    others: dict[Path, Path] = {}
     faults: dict[Path, Exception] = {}
     for argument in arguments:
-        found = [argument]
+        taken = {argument: True}
         if os.path.isdir(argument):  # noqa: PTH112, it never raises
-            found = [
-                path
-                for path in _walk(argument, set(), faults)
-                if path.suffix.lower() in suffixes
-                and (os.path.isfile(path) or not os.path.exists(path))  # noqa: PTH110, PTH113, a broken link is reported
-                and not path.name.startswith(".")
-                and not _RESULT.search(path.name)
-            ]
-            if not found:
-                faults.setdefault(argument, ValueError(f"the folder holds no {', '.join(suffixes)} file"))
-        for path in found:
-            files.setdefault(Path(os.path.abspath(path)), path)  # noqa: PTH100, a link keeps its own name
-    return list(files.values()), faults
+            held = (path for path in _walk(argument, set(), faults) if not _RESULT.search(path.name))
+            taken = {path: _is_input(path, accepts) for path in held}
+            if not any(taken.values()):
+                faults.setdefault(argument, ValueError(f"the folder holds no {kind}"))
+        for path, is_taken in taken.items():
+            (files if is_taken else others).setdefault(Path(os.path.abspath(path)), path)  # noqa: PTH100, a link keeps its own name
+    return Listing(list(files.values()), [path for key, path in others.items() if key not in files], faults)
 
 
 def result_stems(files: Sequence[Path], output: Path) -> dict[Path, Path]:

@@ -71,9 +71,13 @@ def _torch() -> str:
 
 
 def _cloud_readers() -> str:
-    for module in ("laspy", "lazrs", "lzf"):
+    for module in ("laspy", "lazrs", "lzf", "pyarrow"):
         import_module(module)
-    return "voxelize reads them, and compressed PCD"
+    return "voxelize reads them, Feather and compressed PCD"
+
+
+def _video() -> str:
+    return f"detect reads it, with PyAV {import_module('av').__version__}"
 
 
 def _onnx() -> str:
@@ -88,6 +92,7 @@ _CHECKS = {
     "PyTorch": _torch,
     "LAS and LAZ": _cloud_readers,
     "ONNX files": _onnx,
+    "Video": _video,
 }
 
 

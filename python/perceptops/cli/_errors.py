@@ -6,14 +6,17 @@ import re
 from perceptops._io.errors import Unsettled
 
 _EXTRA_OF_MODULE = {
+    "av": "video",
     "laspy": "clouds",
     "lazrs": "clouds",
     "lzf": "clouds",
     "onnx": "onnx",
     "onnx_ir": "onnx",
     "onnxruntime": "onnx",
+    "pyarrow": "clouds",
     "sympy": "onnx",
     "torch": "torch",
+    "yaml": "onnx",
 }
 
 
