@@ -30,24 +30,21 @@ class _GpuMemory:
     shared = False
     _free = staticmethod(_native.cuda_free)  # the module's names may be gone at exit
 
-    def __init__(self, device: int, size: int) -> None:
-        self.device = device
-        self.address = _native.cuda_allocate(device, max(size, 1))
+    def __init__(self, device: int, size: int, stream: int) -> None:
+        self.device, self.stream = device, stream
+        self.address = _native.cuda_allocate(device, max(size, 1), stream)
 
     def __del__(self) -> None:
         try:
             if self.address:
-                self._free(self.device, self.address, self.shared)
+                self._free(self.device, self.address, self.shared, self.stream)
         except RuntimeError:
             pass  # the device has failed or is unloading, and its memory goes with it
 
 
 @dataclass(frozen=True, eq=False)
 class Tensor:
-    """Read it with any library's `from_dlpack`, or with `numpy.asarray`, which copies from a GPU.
-
-    Work on a GPU is ordered on the legacy default stream.
-    """
+    """Read it with any library's `from_dlpack`, or with `numpy.asarray`, which copies from a GPU."""
 
     owner: object
     address: int
@@ -58,6 +55,8 @@ class Tensor:
     """In elements, and only for memory that is not dense and aligned."""
     producer: Any = None
     """The other library's tensor that this one stands for. Results are given in that library."""
+    stream: int = 0
+    """The CUDA stream that work on it is ordered on. 0 is the legacy default stream."""
 
     @property
     def ndim(self) -> int:
@@ -87,7 +86,8 @@ class Tensor:
         """A copy, where one is needed, is made on the CPU."""
         if self.strides is None:
             return self
-        return replace(from_numpy(_read(self), self.device), dtype=self.dtype, producer=self.producer)
+        copy = from_numpy(_read(self), self.device, self.stream)
+        return replace(copy, dtype=self.dtype, producer=self.producer)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
         if self.device != CPU and copy is False:
@@ -101,36 +101,37 @@ class Tensor:
     def __dlpack__(self, *, stream: int | None = None, **options: Any) -> object:
         if isinstance(self.owner, _GpuMemory):
             self.owner.shared = True
-        if self.device != CPU and stream not in (_LEGACY_STREAM, _NO_ORDERING):
-            synchronize(self.device)
+        if self.device != CPU and stream not in (self.stream or _LEGACY_STREAM, _NO_ORDERING):
+            synchronize(self.device, self.stream)
         code, bits = _code_and_bits(self.dtype)
         exporter = _native.export_dlpack(self.owner, self.address, code, bits, self.shape, self.device)
         return exporter.__dlpack__(**options)
 
 
-def synchronize(device: int = 0) -> None:
-    """Waits for the operators that were given a Tensor on this GPU."""
-    _native.cuda_synchronize(device)
+def synchronize(device: int = 0, stream: int = 0) -> None:
+    """Waits for the operators that were given a Tensor on this GPU and stream."""
+    _native.cuda_synchronize(device, stream)
 
 
-def empty(dtype: str, shape: tuple[int, ...], device: int) -> Tensor:
+def empty(dtype: str, shape: tuple[int, ...], device: int, stream: int = 0) -> Tensor:
     size = math.prod(shape) * _item_size(dtype)
     if device == CPU:
         buffer = np.empty(size + _HOST_ALIGNMENT, np.uint8)
         start = buffer.ctypes.data
         return Tensor(buffer, start + -start % _HOST_ALIGNMENT, dtype, shape, device)
-    memory = _GpuMemory(device, size)
-    return Tensor(memory, memory.address, dtype, shape, device)
+    memory = _GpuMemory(device, size, stream)
+    return Tensor(memory, memory.address, dtype, shape, device, stream=stream)
 
 
-def from_numpy(array: Any, device: int = 0) -> Tensor:
+def from_numpy(array: Any, device: int = 0, stream: int = 0) -> Tensor:
     """A copy of a NumPy array on a GPU, which the operators take and answer in kind."""
     host = NUMPY.from_host(array)
-    tensor = empty(host.dtype.name, host.shape, device)
+    tensor = empty(host.dtype.name, host.shape, device, stream)
     if device == CPU:
         np.asarray(tensor)[...] = host
     else:
-        _native.cuda_copy(device, tensor.address, host.ctypes.data, host.nbytes)
+        _native.cuda_copy(device, tensor.address, host.ctypes.data, host.nbytes, stream)
+        synchronize(device, stream)
     return tensor
 
 
@@ -143,20 +144,26 @@ def device_of(producer: Any) -> int:
     raise ValueError(f"expected a tensor on the CPU or a CUDA device, got DLPack device type {int(kind)}")
 
 
-def from_dlpack(producer: Any) -> Tensor:
-    """A view of the producer's memory."""
+def from_dlpack(producer: Any, stream: int = 0) -> Tensor:
+    """A view of the producer's memory. The producer makes the stream wait for its own work on it."""
     device = device_of(producer)
-    stream = None if device == CPU else _LEGACY_STREAM
+    waiting = None if device == CPU else stream or _LEGACY_STREAM
     try:
-        capsule = producer.__dlpack__(stream=stream, max_version=(1, 0))
+        capsule = producer.__dlpack__(stream=waiting, max_version=(1, 0))
     except TypeError:  # it predates max_version
-        capsule = producer.__dlpack__(stream=stream)
+        capsule = producer.__dlpack__(stream=waiting)
     owner, address, code, bits, shape, strides = _native.import_dlpack(capsule)
     if code not in _DLPACK_KINDS or bits % 8 != 0:
         raise TypeError(f"there is no kernel for DLPack type code {code} of {bits} bits")
     kind = _DLPACK_KINDS[code]
     tensor = Tensor(
-        owner, address, kind if kind == "bool" else f"{kind}{bits}", shape, device, producer=producer
+        owner,
+        address,
+        kind if kind == "bool" else f"{kind}{bits}",
+        shape,
+        device,
+        producer=producer,
+        stream=stream,
     )
     dense = all(
         n == 1 or step == math.prod(shape[i + 1 :])
@@ -189,7 +196,8 @@ def _read(tensor: Tensor) -> np.ndarray[Any, Any]:
         return np.asarray(SimpleNamespace(owner=tensor.owner, __array_interface__=interface))
     array = np.empty(tensor.shape, storage)
     if array.size > 0:
-        _native.cuda_copy(tensor.device, array.ctypes.data, tensor.address, array.nbytes)
+        _native.cuda_copy(tensor.device, array.ctypes.data, tensor.address, array.nbytes, tensor.stream)
+        synchronize(tensor.device, tensor.stream)
     return array
 
 

@@ -8,8 +8,11 @@
 #include <cuda_runtime_api.h>
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <map>
+#include <memory>
 #include <mutex>
+#include <vector>
 #endif
 
 namespace perceptops::python::cuda {
@@ -58,6 +61,25 @@ auto driver_function(const char* name) {
   return reinterpret_cast<int (*)(Argument)>(dlsym(dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD), name));
 }
 
+cudaStream_t stream_at(std::uintptr_t handle) { return static_cast<cudaStream_t>(pointer_to(handle)); }
+
+cudaMemoryType kind_of(const void* memory) {
+  cudaPointerAttributes attributes{};
+  check(cudaPointerGetAttributes(&attributes, memory));
+  return attributes.type;
+}
+
+/// A copy from pageable memory would read what lies there at each replay, long after its owner has gone.
+bool needs_host(cudaGraphNode_t node) {
+  cudaGraphNodeType type{};
+  check(cudaGraphNodeGetType(node, &type));
+  if (type != cudaGraphNodeTypeMemcpy) return type == cudaGraphNodeTypeHost;
+  cudaMemcpy3DParms copied{};
+  check(cudaGraphMemcpyNodeGetParams(node, &copied));
+  return kind_of(copied.srcPtr.ptr) == cudaMemoryTypeUnregistered ||
+         kind_of(copied.dstPtr.ptr) != cudaMemoryTypeDevice;
+}
+
 }  // namespace
 
 DeviceScope::DeviceScope(int device) {
@@ -78,31 +100,92 @@ DeviceScope::~DeviceScope() {
   set_context(previous_context_);
 }
 
-std::uintptr_t allocate(int device, std::size_t bytes) {
+std::uintptr_t allocate(int device, std::size_t bytes, std::uintptr_t stream) {
   const DeviceScope scope(device);
   cudaMemPool_t pool = pool_of(device);
   void* memory = nullptr;
-  check(pool != nullptr ? cudaMallocFromPoolAsync(&memory, bytes, pool, nullptr)
+  check(pool != nullptr ? cudaMallocFromPoolAsync(&memory, bytes, pool, stream_at(stream))
                         : cudaMalloc(&memory, bytes));
   return reinterpret_cast<std::uintptr_t>(memory);
 }
 
-void release(int device, std::uintptr_t address, bool shared) {
+void release(int device, std::uintptr_t address, bool shared, std::uintptr_t stream) {
   const DeviceScope scope(device);
   if (shared) check(cudaDeviceSynchronize());
   void* memory = pointer_to(address);
-  check(pool_of(device) != nullptr ? cudaFreeAsync(memory, nullptr) : cudaFree(memory));
+  check(pool_of(device) != nullptr ? cudaFreeAsync(memory, stream_at(stream)) : cudaFree(memory));
 }
 
-void copy(int device, std::uintptr_t to, std::uintptr_t from, std::size_t bytes) {
+void copy(int device, std::uintptr_t to, std::uintptr_t from, std::size_t bytes, std::uintptr_t stream) {
   const DeviceScope scope(device);
-  if (bytes > 0) check(cudaMemcpyAsync(pointer_to(to), pointer_to(from), bytes, cudaMemcpyDefault, nullptr));
-  check(cudaStreamSynchronize(nullptr));
+  if (bytes == 0) return;
+  check(cudaMemcpyAsync(pointer_to(to), pointer_to(from), bytes, cudaMemcpyDefault, stream_at(stream)));
 }
 
-void synchronize(int device) {
+void synchronize(int device, std::uintptr_t stream) {
   const DeviceScope scope(device);
-  check(cudaStreamSynchronize(nullptr));
+  check(cudaStreamSynchronize(stream_at(stream)));
+}
+
+std::uintptr_t allocate_pinned(int device, std::size_t bytes) {
+  const DeviceScope scope(device);
+  void* memory = nullptr;
+  check(cudaMallocHost(&memory, bytes));
+  return reinterpret_cast<std::uintptr_t>(memory);
+}
+
+void release_pinned(int device, std::uintptr_t address) {
+  const DeviceScope scope(device);
+  check(cudaFreeHost(pointer_to(address)));
+}
+
+std::uintptr_t create_stream(int device) {
+  const DeviceScope scope(device);
+  cudaStream_t stream = nullptr;
+  check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+  return reinterpret_cast<std::uintptr_t>(stream);
+}
+
+void order(int device, std::uintptr_t earlier, std::uintptr_t later) {
+  const DeviceScope scope(device);
+  cudaEvent_t event = nullptr;
+  check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming));
+  const std::unique_ptr<CUevent_st, decltype(&cudaEventDestroy)> owner(event, &cudaEventDestroy);
+  check(cudaEventRecord(event, stream_at(earlier)));
+  check(cudaStreamWaitEvent(stream_at(later), event, 0));
+}
+
+void begin_capture(int device, std::uintptr_t stream) {
+  const DeviceScope scope(device);
+  check(cudaStreamBeginCapture(stream_at(stream), cudaStreamCaptureModeRelaxed));
+}
+
+std::uintptr_t end_capture(int device, std::uintptr_t stream) {
+  const DeviceScope scope(device);
+  cudaGraph_t graph = nullptr;
+  if (cudaStreamEndCapture(stream_at(stream), &graph) != cudaSuccess) {
+    static_cast<void>(cudaGetLastError());
+    return 0;
+  }
+  const std::unique_ptr<CUgraph_st, decltype(&cudaGraphDestroy)> owner(graph, &cudaGraphDestroy);
+  std::size_t count = 0;
+  check(cudaGraphGetNodes(graph, nullptr, &count));
+  std::vector<cudaGraphNode_t> nodes(count);
+  if (count > 0) check(cudaGraphGetNodes(graph, nodes.data(), &count));
+  if (std::ranges::any_of(nodes, needs_host)) return 0;
+  cudaGraphExec_t ready = nullptr;
+  check(cudaGraphInstantiateWithFlags(&ready, graph, 0));
+  return reinterpret_cast<std::uintptr_t>(ready);
+}
+
+void launch_graph(int device, std::uintptr_t graph, std::uintptr_t stream) {
+  const DeviceScope scope(device);
+  check(cudaGraphLaunch(static_cast<cudaGraphExec_t>(pointer_to(graph)), stream_at(stream)));
+}
+
+void release_graph(int device, std::uintptr_t graph) {
+  const DeviceScope scope(device);
+  check(cudaGraphExecDestroy(static_cast<cudaGraphExec_t>(pointer_to(graph))));
 }
 
 #else
@@ -118,10 +201,15 @@ DeviceScope::DeviceScope(int device) {
 }
 DeviceScope::~DeviceScope() = default;
 
-std::uintptr_t allocate(int /*device*/, std::size_t /*bytes*/) { refuse(); }
-void release(int /*device*/, std::uintptr_t /*address*/, bool /*shared*/) { refuse(); }
-void copy(int /*device*/, std::uintptr_t /*to*/, std::uintptr_t /*from*/, std::size_t /*bytes*/) { refuse(); }
-void synchronize(int /*device*/) { refuse(); }
+std::uintptr_t allocate(int /*device*/, std::size_t /*bytes*/, std::uintptr_t /*stream*/) { refuse(); }
+void release(int /*device*/, std::uintptr_t /*address*/, bool /*shared*/, std::uintptr_t /*stream*/) {
+  refuse();
+}
+void copy(int /*device*/, std::uintptr_t /*to*/, std::uintptr_t /*from*/, std::size_t /*bytes*/,
+          std::uintptr_t /*stream*/) {
+  refuse();
+}
+void synchronize(int /*device*/, std::uintptr_t /*stream*/) { refuse(); }
 
 #endif
 

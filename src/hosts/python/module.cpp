@@ -30,6 +30,16 @@ NB_MODULE(_native, module) {
   module.def("cuda_free", &cuda::release, WithoutGil());
   module.def("cuda_copy", &cuda::copy, WithoutGil());
   module.def("cuda_synchronize", &cuda::synchronize, WithoutGil());
+#if PERCEPTOPS_WITH_CUDA
+  module.def("cuda_allocate_pinned", &cuda::allocate_pinned, WithoutGil());
+  module.def("cuda_free_pinned", &cuda::release_pinned, WithoutGil());
+  module.def("cuda_create_stream", &cuda::create_stream, WithoutGil());
+  module.def("cuda_order", &cuda::order);
+  module.def("cuda_begin_capture", &cuda::begin_capture);
+  module.def("cuda_end_capture", &cuda::end_capture, WithoutGil());
+  module.def("cuda_launch_graph", &cuda::launch_graph, WithoutGil());
+  module.def("cuda_free_graph", &cuda::release_graph, WithoutGil());
+#endif
   bind_calls(module);
   bind_dlpack(module);
   bind_plain_calls(module);
