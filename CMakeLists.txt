@@ -27,13 +27,14 @@ find_package(Threads REQUIRED)
 
 add_library(perceptops STATIC)
 add_library(perceptops::perceptops ALIAS perceptops)
-target_compile_features(perceptops PUBLIC cxx_std_20)
+target_compile_features(perceptops PUBLIC cxx_std_17 PRIVATE cxx_std_20)
 target_include_directories(perceptops PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_link_libraries(perceptops PRIVATE Threads::Threads $<BUILD_INTERFACE:perceptops_options>)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/core/*.cpp src/cpu/*.cpp src/ops/*.cpp)
 target_sources(perceptops PRIVATE ${sources})
+include(cmake/Operators.cmake)
 include(cmake/CpuKernels.cmake)
 if(PERCEPTOPS_WITH_CUDA)
   file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS src/cuda/*.cu src/ops/*.cu)

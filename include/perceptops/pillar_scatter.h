@@ -17,7 +17,7 @@ struct PillarScatter {
   std::array<std::int32_t, 2> dense_shape{};  ///< H, W.
 };
 
-/// The same for the rows of PackVoxels. A row whose sample is not below N is skipped too.
+/// The same for the rows of VoxelizePacked. A row whose sample is not below N is skipped too.
 ///
 /// Inputs:  features [T,C]; coords int32 [T,4] as (sample, z, y, x).
 /// Output:  [N,C,H,W].

@@ -5,16 +5,27 @@
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
-#include <iterator>
 #include <string>
 #include <string_view>
+#include <type_traits>
+#include <utility>
 
 #include "perceptops/error.h"
 
 namespace perceptops {
 
-/// kNone marks an optional tensor that is left out.
-enum class DType : std::uint8_t { kNone, kFloat32, kFloat16, kBFloat16, kInt32, kInt64 };
+/// kNone marks an optional tensor that is left out. A kBool is one byte, 0 or 1.
+enum class DType : std::uint8_t {
+  kNone,
+  kFloat32,
+  kFloat16,
+  kBFloat16,
+  kInt32,
+  kInt64,
+  kUInt8,
+  kBool,
+  kFloat64
+};
 
 /// Bytes in one element.
 std::size_t size_of(DType dtype);
@@ -27,11 +38,27 @@ inline constexpr int kMaxRank = 8;
 /// Up to kMaxRank extents, held in place.
 template <class Extent>
 class BasicShape {
- public:
-  BasicShape() = default;
-  BasicShape(std::initializer_list<Extent> extents) : BasicShape(extents.begin(), extents.end()) {}
+  template <class T>
+  using IfExtent = std::enable_if_t<std::is_convertible_v<T, Extent> && !std::is_floating_point_v<T>>;
 
-  template <std::input_iterator Iterator>
+ public:
+  /// An extent of any integer type, so that `{1, values.size() / 4, 4}` is a shape.
+  struct AnyExtent {
+    template <class T, class = IfExtent<T>>
+    AnyExtent(const T& given)  // NOLINT(google-explicit-constructor): it exists to convert
+        : value(static_cast<Extent>(given)) {}
+    Extent value;
+  };
+
+  BasicShape() = default;
+  BasicShape(std::initializer_list<AnyExtent> extents) {
+    for (const AnyExtent& extent : extents) push_back(extent.value);
+  }
+
+  template <class T, class = IfExtent<T>>
+  BasicShape(std::initializer_list<T> extents) : BasicShape(extents.begin(), extents.end()) {}
+
+  template <class Iterator, class = decltype(*std::declval<Iterator&>())>
   BasicShape(Iterator first, Iterator last) {
     for (; first != last; ++first) push_back(Extent(*first));
   }
@@ -49,7 +76,10 @@ class BasicShape {
   [[nodiscard]] const Extent* begin() const { return extents_.data(); }
   [[nodiscard]] const Extent* end() const { return extents_.data() + rank_; }
 
-  friend bool operator==(const BasicShape& a, const BasicShape& b) { return std::ranges::equal(a, b); }
+  friend bool operator==(const BasicShape& a, const BasicShape& b) {
+    return std::equal(a.begin(), a.end(), b.begin(), b.end());
+  }
+  friend bool operator!=(const BasicShape& a, const BasicShape& b) { return !(a == b); }
 
  private:
   std::array<Extent, kMaxRank> extents_{};
@@ -57,6 +87,9 @@ class BasicShape {
 };
 
 using Shape = BasicShape<std::int64_t>;
+
+/// What describe_outputs() gives for an extent that depends on the inputs' values.
+inline constexpr std::int64_t kCountedExtent = -1;
 
 /// The product of the extents. Throws InvalidArgument if one is negative or the product passes 2^40.
 std::int64_t element_count(const Shape& shape);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <span>
 #include <string_view>
 
@@ -40,6 +41,10 @@ struct Backend {
 
   /// What the fastest kernels want, if that is more. run() then chooses by Context::workspace_bytes.
   std::size_t (*preferred_workspace_size)(const Problem&) = nullptr;
+
+  /// Only where an output's size depends on the data. It runs first, on a problem without outputs, and gives
+  /// the extent that the shape rule calls Dim::counted(). run() then finds the workspace as this left it.
+  std::int64_t (*count)(const Problem&, const Call&) = nullptr;
 };
 
 }  // namespace perceptops

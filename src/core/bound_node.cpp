@@ -42,7 +42,11 @@ ResolvedNode resolve(const Operator& op, const Node& node) {
     type.signature.outputs.emplace_back(op.signature.outputs[i]).presence = Presence::kRequired;
   }
   if (!node.last_output_flag.empty()) type.signature.outputs.back().presence = Presence::kOptional;
-  for (Port& port : type.signature.inputs) follow_node_order(port, type.positions);
+  for (Port& port : type.signature.inputs) {
+    follow_node_order(port, type.positions);
+    std::erase(port.types,
+               DType::kFloat64);  // TensorRT has no such type, and a node is the same in every host
+  }
   for (Port& port : type.signature.outputs) follow_node_order(port, type.positions);
 
   if (!node.type_attribute.empty()) type.attributes.push_back({node.type_attribute});
@@ -169,7 +173,10 @@ std::vector<DType> BoundNode::declared_output_types(std::span<const DType> input
       if (std::ranges::count(possible, types[i]) == 0) types[i] = possible.front();
     }
     std::vector<DType> outputs(output_count_);
-    for (std::size_t i = 0; i < outputs.size(); ++i) outputs[i] = signature.output_type(i, types);
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      const Port& port = signature.outputs[i];
+      outputs[i] = port.chosen_by.empty() ? signature.output_type(i, types) : bound_->chosen_type(port);
+    }
     return outputs;
   });
 }

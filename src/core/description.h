@@ -90,6 +90,11 @@ class BoundOperatorOf final : public BoundOperator {
     return {minimum, std::max(minimum, bytes(backend(device).preferred_workspace_size))};
   }
 
+  [[nodiscard]] std::int64_t launch_count(std::span<const Input> inputs, const Call& call) const override {
+    const std::vector<Output> no_outputs(op().signature.outputs.size());
+    return backend(call.context.device).count(Description::problem(op_, inputs, no_outputs), call);
+  }
+
   void launch(std::span<const Input> inputs, std::span<const Output> outputs,
               const Call& call) const override {
     backend(call.context.device).run(Description::problem(op_, inputs, outputs), call);
@@ -105,6 +110,7 @@ const Operator& operator_of() {
                 .signature = Description::signature(),
                 .attributes = {},
                 .nodes = Description::nodes(),
+                .counted = Description::kCpu->count != nullptr,
                 .cpu_kernels = Description::kCpu->kernels,
                 .cuda_kernels = {},
                 .bind = BoundOperatorOf<Description>::bind};
@@ -119,7 +125,6 @@ const Operator& operator_of() {
   return row;
 }
 
-/// What a folder's rows() gives.
 template <class... Descriptions>
 std::vector<const Operator*> rows_of() {
   return {&operator_of<Descriptions>()...};
@@ -133,37 +138,50 @@ template <class Op>
 using BoundOperatorFor = BoundOperatorOf<typename DescriptionOf<Op>::Type>;
 
 template <class Op>
-std::vector<Output> describe_outputs(const Op& op, std::span<const Input> inputs) {
+std::vector<Output> describe_outputs(const Op& op, Span<Input> inputs) {
   return BoundOperatorFor<Op>(op).describe_outputs(inputs);
 }
 
 template <class Op>
-std::size_t workspace_size(const Op& op, std::span<const Input> inputs, Device device) {
+std::size_t workspace_size(const Op& op, Span<Input> inputs, Device device) {
   return BoundOperatorFor<Op>(op).workspace_size(inputs, device);
 }
 
 template <class Op>
-std::size_t minimum_workspace_size(const Op& op, std::span<const Input> inputs, Device device) {
+std::size_t minimum_workspace_size(const Op& op, Span<Input> inputs, Device device) {
   return BoundOperatorFor<Op>(op).plan(inputs, device).workspace.minimum;
 }
 
 template <class Op>
-void run(const Op& op, std::span<const Input> inputs, std::span<const Output> outputs,
-         const Context& context) {
+void run(const Op& op, Span<Input> inputs, Span<Output> outputs, const Context& context) {
   BoundOperatorFor<Op>(op).run(inputs, outputs, Call{context});
+}
+
+template <class Op>
+std::vector<Output> run_allocating(const Op& op, Span<Input> inputs, const Allocate& allocate,
+                                   const Context& context) {
+  return BoundOperatorFor<Op>(op).run_allocating(inputs, allocate, Call{context});
 }
 
 }  // namespace perceptops
 
+/// Puts a file's operators in the table. Use it once, inside namespace perceptops. cmake/Operators.cmake
+/// gives each file its own PERCEPTOPS_ROWS, and calls them all.
+#define PERCEPTOPS_OPERATORS(...)                                                   \
+  std::vector<const Operator*> PERCEPTOPS_ROWS() { return rows_of<__VA_ARGS__>(); } \
+  static_assert(true, "takes the semicolon")
+
 /// Compiles the functions of perceptops/run.h for one operator. Use it inside namespace perceptops.
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is a type
-#define PERCEPTOPS_DEFINE_PUBLIC_CALLS(Description)                                                    \
-  template <>                                                                                          \
-  struct DescriptionOf<Description::Op> {                                                              \
-    using Type = Description;                                                                          \
-  };                                                                                                   \
-  template std::vector<Output> describe_outputs(const Description::Op&, std::span<const Input>);       \
-  template std::size_t workspace_size(const Description::Op&, std::span<const Input>, Device);         \
-  template std::size_t minimum_workspace_size(const Description::Op&, std::span<const Input>, Device); \
-  template void run(const Description::Op&, std::span<const Input>, std::span<const Output>, const Context&)
+#define PERCEPTOPS_DEFINE_PUBLIC_CALLS(Description)                                                 \
+  template <>                                                                                       \
+  struct DescriptionOf<Description::Op> {                                                           \
+    using Type = Description;                                                                       \
+  };                                                                                                \
+  template std::vector<Output> describe_outputs(const Description::Op&, Span<Input>);               \
+  template std::size_t workspace_size(const Description::Op&, Span<Input>, Device);                 \
+  template std::size_t minimum_workspace_size(const Description::Op&, Span<Input>, Device);         \
+  template std::vector<Output> run_allocating(const Description::Op&, Span<Input>, const Allocate&, \
+                                              const Context&);                                      \
+  template void run(const Description::Op&, Span<Input>, Span<Output>, const Context&)
 // NOLINTEND(bugprone-macro-parentheses)

@@ -17,6 +17,12 @@ Dim Dim::symbolic(const void* symbol, DimAlgebra* algebra) {
   return dim;
 }
 
+Dim Dim::counted() {
+  Dim dim = unknown();
+  dim.number_ = kCountedExtent;
+  return dim;
+}
+
 Dim Dim::at_most(std::int64_t bound) {
   Dim dim(bound);
   dim.is_bound_ = true;

@@ -29,10 +29,14 @@ class Dim {
   static Dim symbolic(const void* symbol, DimAlgebra* algebra);
   static Dim unknown() { return symbolic(nullptr, nullptr); }
 
+  /// The extent of an output that only the data can tell. See Backend::count.
+  static Dim counted();
+
   /// It counts as this number, but may equal any smaller one.
   static Dim at_most(std::int64_t bound);
 
   [[nodiscard]] bool known() const { return known_; }
+  [[nodiscard]] bool is_counted() const { return !known_ && number_ == kCountedExtent; }
   [[nodiscard]] std::int64_t number() const { return number_; }
   [[nodiscard]] const void* symbol() const { return symbol_; }
 

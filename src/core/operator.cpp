@@ -75,13 +75,33 @@ void check_workspace(const Context& context, std::size_t needed) {
   if (given < needed) reject("workspace", text("at least ", needed, " bytes"), given);
 }
 
+/// Kernels choose by the bytes that they get, and a null workspace has none.
+Call with_real_workspace(Call call) {
+  if (call.context.workspace == nullptr) call.context.workspace_bytes = 0;
+  return call;
+}
+
+void check_device_and_inputs(const Signature& signature, std::span<const Input> inputs, Device device) {
+  if (device == Device::kCuda && !kBuiltWithCuda) {
+    reject("device", "the CPU, as this build of perceptops has no CUDA kernels", "CUDA");
+  }
+  for (std::size_t i = 0; i < inputs.size(); ++i) check_pointer(signature.input_at(i).name, inputs[i]);
+}
+
 }  // namespace
+
+DType BoundOperator::chosen_type(const Port& port) const {
+  return port.types[static_cast<std::size_t>(attributes().find(port.chosen_by)->second.front())];
+}
 
 std::vector<DType> BoundOperator::output_types(std::span<const DType> inputs) const {
   const Signature& signature = op().signature;
   on_behalf_of(op().name, [&] { signature.check_inputs(inputs); });
   std::vector<DType> types(signature.outputs.size());
-  for (std::size_t i = 0; i < types.size(); ++i) types[i] = signature.output_type(i, inputs);
+  for (std::size_t i = 0; i < types.size(); ++i) {
+    const Port& port = signature.outputs[i];
+    types[i] = port.chosen_by.empty() ? signature.output_type(i, inputs) : chosen_type(port);
+  }
   return types;
 }
 
@@ -151,23 +171,52 @@ void BoundOperator::run(std::span<const Input> inputs, std::span<const Output> o
                         const Call& call) const {
   const Plan expected = plan(inputs, call.context.device);
   on_behalf_of(op().name, [&] {
+    if (op().counted) reject("outputs", "a call of run_allocating, as their sizes depend on the data", "run");
     check_outputs(op().signature.outputs, expected.outputs, outputs);
     if (!std::ranges::all_of(outputs, is_empty<Output>))
       check_workspace(call.context, expected.workspace.minimum);
   });
-  Call usable = call;
-  if (usable.context.workspace == nullptr) usable.context.workspace_bytes = 0;
-  run_planned(inputs, outputs, usable);
+  run_planned(inputs, outputs, with_real_workspace(call));
+}
+
+std::vector<Output> BoundOperator::count(std::span<const Input> inputs, const Call& call) const {
+  Plan expected = plan(inputs, call.context.device);
+  const Signature& signature = op().signature;
+  on_behalf_of(op().name, [&] {
+    check_device_and_inputs(signature, inputs, call.context.device);
+    check_workspace(call.context, expected.workspace.minimum);
+    const std::int64_t total =
+        launch_count(padded(inputs, signature.inputs.size()), with_real_workspace(call));
+    for (std::size_t i = 0; i < expected.outputs.size(); ++i) {
+      Shape& shape = expected.outputs[i].shape;
+      for (int axis = 0; axis < shape.rank(); ++axis) {
+        if (shape[axis] == kCountedExtent) shape[axis] = total;
+      }
+      if (!within_limits(shape)) reject(signature.outputs[i].name, kShapeLimits, list_text(shape));
+    }
+  });
+  return expected.outputs;
+}
+
+std::vector<Output> BoundOperator::run_allocating(std::span<const Input> inputs, const Allocate& allocate,
+                                                  const Call& call) const {
+  std::vector<Output> outputs = op().counted ? count(inputs, call) : describe_outputs(inputs);
+  for (Output& output : outputs) {
+    if (!is_empty(output)) output.data = allocate(output.bytes());
+  }
+  if (op().counted) {
+    run_planned(inputs, outputs, with_real_workspace(call));
+  } else {
+    run(inputs, outputs, call);
+  }
+  return outputs;
 }
 
 void BoundOperator::run_planned(std::span<const Input> inputs, std::span<const Output> outputs,
                                 const Call& call) const {
   const Signature& signature = op().signature;
   on_behalf_of(op().name, [&] {
-    if (call.context.device == Device::kCuda && !kBuiltWithCuda) {
-      reject("device", "the CPU, as this build of perceptops has no CUDA kernels", "CUDA");
-    }
-    for (std::size_t i = 0; i < inputs.size(); ++i) check_pointer(signature.input_at(i).name, inputs[i]);
+    check_device_and_inputs(signature, inputs, call.context.device);
     for (std::size_t i = 0; i < outputs.size(); ++i) check_pointer(signature.outputs[i].name, outputs[i]);
     if (std::ranges::all_of(outputs, is_empty<Output>)) return;
     launch(padded(inputs, signature.inputs.size()), padded(outputs, signature.outputs.size()), call);

@@ -2,35 +2,19 @@
 
 #include "core/operator.h"
 
-// Each name is a folder of src/ops and a namespace, whose rows() lists the folder's operators.
-// clang-format off
-#define PERCEPTOPS_FOR_EACH_FOLDER(visit) \
-  visit(nms)                                \
-  visit(rotated)                            \
-  visit(rotated_nms)                        \
-  visit(topk)                               \
-  visit(attention)                          \
-  visit(attention_backward)                 \
-  visit(voxelize)                           \
-  visit(packed_voxels)                      \
-  visit(concat)                             \
-  visit(pillar_scatter)                     \
-  visit(decode_boxes)
-// clang-format on
+// The build writes this header, which defines PERCEPTOPS_FOR_EACH_ROWS.
+#include "operator_files.h"
 
 namespace perceptops {
 
-#define PERCEPTOPS_DECLARE_ROWS(name)  \
-  namespace name {                     \
-  std::vector<const Operator*> rows(); \
-  }
-PERCEPTOPS_FOR_EACH_FOLDER(PERCEPTOPS_DECLARE_ROWS)
+#define PERCEPTOPS_DECLARE(rows) std::vector<const Operator*> rows();
+PERCEPTOPS_FOR_EACH_ROWS(PERCEPTOPS_DECLARE)
 
 std::span<const Operator* const> operators() {
-#define PERCEPTOPS_ROWS(name) name::rows(),  // NOLINT(bugprone-macro-parentheses): a namespace
+#define PERCEPTOPS_CALL(rows) rows(),
   static const std::vector<const Operator*> table = [] {
     std::vector<const Operator*> all;
-    for (const auto& rows : {PERCEPTOPS_FOR_EACH_FOLDER(PERCEPTOPS_ROWS)}) {
+    for (const auto& rows : {PERCEPTOPS_FOR_EACH_ROWS(PERCEPTOPS_CALL)}) {
       for (const Operator* row : rows) all.push_back(row);
     }
     return all;

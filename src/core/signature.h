@@ -27,6 +27,9 @@ struct Port {
 
   /// Attributes that are not used when this input is given.
   std::vector<std::string_view> replaces{};
+
+  /// For an output: the attribute whose value is a position in `types`.
+  std::string_view chosen_by{};
 };
 
 inline std::vector<DType> float_types() { return {DType::kFloat32, DType::kFloat16, DType::kBFloat16}; }

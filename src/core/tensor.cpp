@@ -7,6 +7,9 @@ namespace perceptops {
 
 std::size_t size_of(DType dtype) {
   switch (dtype) {
+    case DType::kUInt8:
+    case DType::kBool:
+      return 1;
     case DType::kFloat16:
     case DType::kBFloat16:
       return 2;
@@ -14,6 +17,7 @@ std::size_t size_of(DType dtype) {
     case DType::kInt32:
       return 4;
     case DType::kInt64:
+    case DType::kFloat64:
       return 8;
     case DType::kNone:
       break;
@@ -33,6 +37,12 @@ std::string_view name_of(DType dtype) {
       return "int32";
     case DType::kInt64:
       return "int64";
+    case DType::kUInt8:
+      return "uint8";
+    case DType::kBool:
+      return "bool";
+    case DType::kFloat64:
+      return "float64";
     case DType::kNone:
       break;
   }

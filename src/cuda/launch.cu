@@ -87,4 +87,10 @@ void Launcher::enqueue(const void* kernel, const Grid& grid, void** arguments) c
   check(cudaLaunchKernelExC(&config, kernel, arguments), "launch a kernel");
 }
 
+void copy_to_host(const Call& call, void* target, const void* source, std::size_t bytes) {
+  auto* stream = static_cast<cudaStream_t>(call.context.stream);
+  check(cudaMemcpyAsync(target, source, bytes, cudaMemcpyDeviceToHost, stream), "read a count");
+  check(cudaStreamSynchronize(stream), "wait for a count, which a CUDA graph cannot capture");
+}
+
 }  // namespace perceptops::cuda

@@ -51,6 +51,17 @@ class Launcher {
   bool hopper_;
 };
 
+/// Copies bytes to the host once the call's stream has done its work, and waits for them.
+void copy_to_host(const Call& call, void* target, const void* source, std::size_t bytes);
+
+/// The one wait of a Backend::count.
+template <class T>
+T read_back(const Call& call, const T* source) {
+  T value{};
+  copy_to_host(call, &value, source, sizeof value);
+  return value;
+}
+
 /// Lets the next kernel in the stream start, once every block has called this or ended.
 __device__ inline void admit_next_kernel() {
 #if __CUDA_ARCH__ >= 900

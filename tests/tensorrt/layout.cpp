@@ -44,6 +44,8 @@ void print_values() {
   VALUE(DataType::kHALF);
   VALUE(DataType::kINT8);
   VALUE(DataType::kINT32);
+  VALUE(DataType::kBOOL);
+  VALUE(DataType::kUINT8);
   VALUE(DataType::kBF16);
   VALUE(DataType::kINT64);
   VALUE(TensorFormat::kLINEAR);

@@ -24,7 +24,9 @@ constexpr std::array kElementTypes{ElementType{ONNX_TENSOR_ELEMENT_DATA_TYPE_UND
                                    ElementType{ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT16, DType::kFloat16},
                                    ElementType{ONNX_TENSOR_ELEMENT_DATA_TYPE_BFLOAT16, DType::kBFloat16},
                                    ElementType{ONNX_TENSOR_ELEMENT_DATA_TYPE_INT32, DType::kInt32},
-                                   ElementType{ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64, DType::kInt64}};
+                                   ElementType{ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64, DType::kInt64},
+                                   ElementType{ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT8, DType::kUInt8},
+                                   ElementType{ONNX_TENSOR_ELEMENT_DATA_TYPE_BOOL, DType::kBool}};
 
 }  // namespace
 

@@ -20,12 +20,11 @@ OrtCustomOpInputOutputCharacteristic characteristic_of(const Port& port) {
 
 }  // namespace
 
-CustomOp::CustomOp(const ResolvedNode& resolved, std::vector<DType> types, Device provider,
-                   bool infers_shapes)
+CustomOp::CustomOp(const ResolvedNode& resolved, Overload overload, Device provider, bool infers_shapes)
     : OrtCustomOp{},
       type(&resolved),
       name(resolved.node->name),
-      input_types(std::move(types)),
+      types(std::move(overload)),
       device(provider) {
   version = kApiVersion;
   GetName = [](const OrtCustomOp* op) { return self(op).name.c_str(); };
@@ -33,15 +32,15 @@ CustomOp::CustomOp(const ResolvedNode& resolved, std::vector<DType> types, Devic
     return self(op).device == Device::kCuda ? "CUDAExecutionProvider" : "CPUExecutionProvider";
   };
 
-  GetInputTypeCount = [](const OrtCustomOp* op) { return self(op).input_types.size(); };
-  GetInputType = [](const OrtCustomOp* op, std::size_t i) { return onnx_type_of(self(op).input_types[i]); };
+  GetInputTypeCount = [](const OrtCustomOp* op) { return self(op).types.inputs.size(); };
+  GetInputType = [](const OrtCustomOp* op, std::size_t i) { return onnx_type_of(self(op).types.inputs[i]); };
   GetInputCharacteristic = [](const OrtCustomOp* op, std::size_t i) {
     return characteristic_of(signature_of(op).inputs[i]);
   };
   GetInputMemoryType = [](const OrtCustomOp*, std::size_t) { return OrtMemTypeDefault; };
   GetOutputTypeCount = [](const OrtCustomOp* op) { return signature_of(op).outputs.size(); };
   GetOutputType = [](const OrtCustomOp* op, std::size_t i) {
-    return onnx_type_of(signature_of(op).output_type(i, self(op).input_types));
+    return onnx_type_of(self(op).types.outputs[i]);
   };
   GetOutputCharacteristic = [](const OrtCustomOp* op, std::size_t i) {
     return characteristic_of(signature_of(op).outputs[i]);
@@ -64,15 +63,24 @@ CustomOp::CustomOp(const ResolvedNode& resolved, std::vector<DType> types, Devic
   }
 }
 
-std::vector<std::vector<DType>> overloads_of(const Signature& signature) {
-  std::vector<std::vector<DType>> overloads{std::vector<DType>(signature.inputs.size(), DType::kNone)};
-  for (std::size_t i = 0; i < signature.inputs.size(); ++i) {
-    if (std::ranges::count(signature.outputs, static_cast<int>(i), &Port::like) == 0) continue;
-    std::vector<std::vector<DType>> more;
-    for (const auto& overload : overloads) {
-      for (const DType type : signature.possible_types(i)) more.emplace_back(overload)[i] = type;
+std::vector<Overload> overloads_of(const Signature& signature) {
+  std::vector<Overload> overloads{{std::vector(signature.inputs.size(), DType::kNone),
+                                   std::vector(signature.outputs.size(), DType::kNone)}};
+  const auto vary = [&](std::vector<DType> Overload::* side, std::size_t i,
+                        const std::vector<DType>& choices) {
+    std::vector<Overload> more;
+    for (const Overload& overload : overloads) {
+      for (const DType type : choices) (more.emplace_back(overload).*side)[i] = type;
     }
     overloads = std::move(more);
+  };
+  for (std::size_t i = 0; i < signature.inputs.size(); ++i) {
+    const bool followed = std::ranges::count(signature.outputs, static_cast<int>(i), &Port::like) > 0;
+    if (followed) vary(&Overload::inputs, i, signature.possible_types(i));
+  }
+  for (std::size_t i = 0; i < signature.outputs.size(); ++i) {
+    for (Overload& overload : overloads) overload.outputs[i] = signature.output_type(i, overload.inputs);
+    if (!signature.outputs[i].chosen_by.empty()) vary(&Overload::outputs, i, signature.outputs[i].types);
   }
   return overloads;
 }

@@ -7,18 +7,24 @@
 
 namespace perceptops::onnxruntime {
 
-/// One overload of a node for one provider. The runtime finds a node's output types by its overload, so there
-/// is one for each choice of the inputs' types that outputs follow. Other inputs are declared with any type,
-/// which keeps the overloads few and leaves it to the node to say what is wrong.
+/// The runtime finds a node's output types by its overload, so there is one for each choice of the inputs'
+/// types that outputs follow, and for each type that an attribute can choose. Other inputs are declared with
+/// any type, which keeps the overloads few and leaves it to the node to say what is wrong.
+struct Overload {
+  std::vector<DType> inputs;  ///< kNone for any type.
+  std::vector<DType> outputs;
+};
+
+/// One overload of a node for one provider.
 struct CustomOp : OrtCustomOp {
-  CustomOp(const ResolvedNode& resolved, std::vector<DType> types, Device provider, bool infers_shapes);
+  CustomOp(const ResolvedNode& resolved, Overload overload, Device provider, bool infers_shapes);
 
   const ResolvedNode* type;
   std::string name;
-  std::vector<DType> input_types;  ///< kNone for any type.
+  Overload types;
   Device device;
 };
 
-std::vector<std::vector<DType>> overloads_of(const Signature& signature);
+std::vector<Overload> overloads_of(const Signature& signature);
 
 }  // namespace perceptops::onnxruntime

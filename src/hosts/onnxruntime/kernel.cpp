@@ -82,10 +82,19 @@ Input input_at(const OrtKernelContext* call, const Signature& signature, std::si
   return {data_of(tensor), dtype_of(type), Shape(extents.begin(), extents.end())};
 }
 
-void* allocate_output(OrtKernelContext* call, std::size_t position, const Shape& shape) {
-  const auto* tensor = result_of<OrtValue*>(api().KernelContext_GetOutput, call, position, shape.begin(),
-                                            static_cast<std::size_t>(shape.rank()));
-  return tensor == nullptr ? nullptr : data_of(tensor);
+void* allocate_output(OrtKernelContext* call, const Port& port, std::size_t position, const Output& output) {
+  const auto* tensor =
+      result_of<OrtValue*>(api().KernelContext_GetOutput, call, position, output.shape.begin(),
+                           static_cast<std::size_t>(output.shape.rank()));
+  if (tensor == nullptr) return nullptr;
+  if (!port.chosen_by.empty()) {
+    // Where the runtime could infer no shapes, it has taken the first overload's type.
+    const DType given = dtype_of(element_type_of(type_and_shape_of(tensor).get()));
+    if (given != output.dtype)
+      reject(port.chosen_by, text("the type that the model gives ", port.name, ", ", name_of(given)),
+             name_of(output.dtype));
+  }
+  return data_of(tensor);
 }
 
 }  // namespace
@@ -104,8 +113,10 @@ void Kernel::compute(OrtKernelContext* call) const {
 
   std::vector<Output> outputs = node_.describe_outputs(inputs);
   const std::size_t workspace_bytes = node_.workspace_size(inputs, device_);
-  for (std::size_t i = 0; i < outputs.size(); ++i)
-    outputs[i].data = allocate_output(call, i, outputs[i].shape);
+  on_behalf_of(type.node->name, [&] {
+    for (std::size_t i = 0; i < outputs.size(); ++i)
+      outputs[i].data = allocate_output(call, type.signature.outputs[i], i, outputs[i]);
+  });
   const auto workspace = allocate(allocator_.get(), device_, call, workspace_bytes);
 
   SessionThreads threads(call);

@@ -57,7 +57,7 @@ class Registry {
       const bool infers_shapes =
           runtime >= kInfersAroundAbsentInputs ||
           std::ranges::count(type.signature.inputs, Presence::kOptional, &Port::presence) == 0;
-      for (const std::vector<DType>& types : overloads_of(type.signature)) {
+      for (const Overload& types : overloads_of(type.signature)) {
         ops_.emplace_back(type, types, Device::kCpu, infers_shapes);
         if (kBuiltWithCuda) ops_.emplace_back(type, types, Device::kCuda, infers_shapes);
       }

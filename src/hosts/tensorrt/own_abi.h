@@ -16,7 +16,7 @@ namespace nvinfer1 {
 
 // Tensors. Enumerations list only the values that the adapter or its tests use.
 
-enum class DataType : std::int32_t { kFLOAT, kHALF, kINT8, kINT32, kBF16 = 7, kINT64 };
+enum class DataType : std::int32_t { kFLOAT, kHALF, kINT8, kINT32, kBOOL, kUINT8, kBF16 = 7, kINT64 };
 enum class TensorFormat : std::int32_t { kLINEAR, kCHW2 };
 
 struct Dims64 {

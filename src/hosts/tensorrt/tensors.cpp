@@ -14,7 +14,8 @@ struct TypePair {
 constexpr std::array kTypes{
     TypePair{DType::kFloat32, trt::DataType::kFLOAT}, TypePair{DType::kFloat16, trt::DataType::kHALF},
     TypePair{DType::kBFloat16, trt::DataType::kBF16}, TypePair{DType::kInt32, trt::DataType::kINT32},
-    TypePair{DType::kInt64, trt::DataType::kINT64}};
+    TypePair{DType::kInt64, trt::DataType::kINT64},   TypePair{DType::kUInt8, trt::DataType::kUINT8},
+    TypePair{DType::kBool, trt::DataType::kBOOL}};
 
 template <class Dims>
 auto extents_of(const Dims& dims) {
@@ -32,7 +33,7 @@ DType find_type(trt::DataType type) {
 DType type_of(trt::DataType type) {
   const DType found = find_type(type);
   if (found == DType::kNone) {
-    reject("tensor type", "float32, float16, bfloat16, int32 or int64",
+    reject("tensor type", "float32, float16, bfloat16, int32, int64, uint8 or bool",
            text("TensorRT's DataType ", static_cast<int>(type)));
   }
   return found;

@@ -49,10 +49,9 @@ struct Description {
   }
 };
 
-std::vector<const Operator*> rows() { return rows_of<Description>(); }
-
 }  // namespace concat
 
+PERCEPTOPS_OPERATORS(concat::Description);
 PERCEPTOPS_DEFINE_PUBLIC_CALLS(concat::Description);
 
 }  // namespace perceptops

@@ -57,10 +57,9 @@ struct Description {
   }
 };
 
-std::vector<const Operator*> rows() { return rows_of<Description>(); }
-
 }  // namespace topk
 
+PERCEPTOPS_OPERATORS(topk::Description);
 PERCEPTOPS_DEFINE_PUBLIC_CALLS(topk::Description);
 
 }  // namespace perceptops

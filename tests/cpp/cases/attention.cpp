@@ -2,7 +2,8 @@
 #include <array>
 #include <cmath>
 
-#include "conformance/suite.h"
+#include "reference/attention.h"
+#include "support/suite.h"
 
 // The cases of deformable attention. They serve its gradient too, and, rewritten, the fused operator.
 namespace perceptops::test {
@@ -365,15 +366,34 @@ std::vector<HugeCase> gradient_huge_cases(Random& random) {
   return cases;
 }
 
-const bool kAdded =
-    add_suite({"deformable_attention", reference::attention, kGroups, workspace_sweeps<false>, huge_cases}) &&
-    add_suite({"deformable_attention_backward", reference::attention_backward, gradient_groups(kGroups),
-               gradient_workspace_sweeps<false>, gradient_huge_cases<huge_batches>}) &&
-    add_suite({"fused_deformable_attention", reference::fused_attention, fused_groups(),
-               workspace_sweeps<true>, fused_huge_batches}) &&
-    add_suite({"fused_deformable_attention_backward", reference::fused_attention_backward,
-               gradient_groups(fused_groups()), gradient_workspace_sweeps<true>,
-               gradient_huge_cases<fused_huge_batches>});
+/// `d` counts the queries, `e` the levels and `f` the points.
+Outline sample(const Sizes& s) {
+  return {{},
+          {{s.n, s.a, s.b, s.c}, {s.e, 2}, {s.e}, {s.n, s.d, s.b, s.e, s.f, 2}, {s.n, s.d, s.b, s.e, s.f}}};
+}
+
+Outline fused_sample(const Sizes& s) {
+  return {{{"points_per_level", {2, 3}}},
+          {{s.n, s.a, s.b, s.c}, {2, 2}, {2}, {s.n, s.d, 1, 4}, {s.n, s.d, s.b, 5, 2}, {s.n, s.d, s.b, 5}}};
+}
+
+template <auto kForwardSample>
+Outline gradient_sample(const Sizes& s) {
+  Outline outline = kForwardSample(s);
+  outline.shapes.push_back({s.n, s.d, s.b, s.c});
+  return outline;
+}
+
+const bool kAdded = add_suite({"deformable_attention", sample, reference::attention, kGroups,
+                               workspace_sweeps<false>, huge_cases}) &&
+                    add_suite({"deformable_attention_backward", gradient_sample<sample>,
+                               reference::attention_backward, gradient_groups(kGroups),
+                               gradient_workspace_sweeps<false>, gradient_huge_cases<huge_batches>}) &&
+                    add_suite({"fused_deformable_attention", fused_sample, reference::fused_attention,
+                               fused_groups(), workspace_sweeps<true>, fused_huge_batches}) &&
+                    add_suite({"fused_deformable_attention_backward", gradient_sample<fused_sample>,
+                               reference::fused_attention_backward, gradient_groups(fused_groups()),
+                               gradient_workspace_sweeps<true>, gradient_huge_cases<fused_huge_batches>});
 
 }  // namespace
 }  // namespace perceptops::test

@@ -1,6 +1,30 @@
-#include "conformance/suite.h"
+#include "support/suite.h"
 
 namespace perceptops::test {
+namespace reference {
+
+std::vector<Expected> concat(const Attributes& attributes, const std::vector<Array>& in) {
+  const auto row_of = [](const Array& input) {
+    return element_count(Shape(input.shape.begin() + 1, input.shape.end()));
+  };
+  Index total = 0;
+  for (const Array& input : in) total += row_of(input);
+  Shape shape{in[0].shape[0], 1, 1, 1};
+  shape[static_cast<int>(integer(attributes, "axis"))] = total;
+  Array output(in[0].dtype, shape);
+  Index next = 0;
+  for (Index sample = 0; sample < shape[0]; ++sample) {
+    const Index source = number(attributes, "ignore_batch") != 0 ? 0 : sample;
+    for (const Array& input : in) {
+      for (Index i = 0, row = row_of(input); i < row; ++i)
+        output.set_bits(next++, input.bits(source * row + i));
+    }
+  }
+  return {Expected(output)};
+}
+
+}  // namespace reference
+
 namespace {
 
 Case make(Random& random, DType dtype, int batch, const std::vector<int>& rows, bool ignore_batch = false) {
@@ -63,8 +87,11 @@ std::vector<HugeCase> huge_cases(Random& random) {
   return {{make(random, kF16, 3, {100003, 7}), {0, 0}}, {make(random, kF16, 1, {100003}), {1}}};
 }
 
+Outline sample(const Sizes& s) { return {{}, {{s.n, s.a}, {s.n, s.b, s.c}}}; }
+
 const bool kAdded =
     add_suite({.op = "flatten_concat",
+               .sample = sample,
                .reference = reference::concat,
                .groups = {{"sizes", sizes}, {"heavy_sizes", heavy_sizes}, {"heavy_random", heavy_random}},
                .workspace_sweeps = workspace_sweeps,

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "cases/nms_scene.h"
+#include "reference/nms.h"
 
 namespace perceptops::test {
 namespace {
@@ -366,8 +367,15 @@ std::vector<HugeCase> huge_cases(Random& random) {
   return {{made, {0, 0, kOnce, kOnce}}, {per_class, {0, 0, kOnce, kOnce}}};
 }
 
+Outline sample(const Sizes& s) {
+  if (s.node == "PerceptopsLabeledNMS")
+    return {{}, {{s.n, s.a, 4}, {s.n, s.a, 1}, {1, s.a, 4}, {2}, {s.n, s.a}}};
+  return {{}, {{s.n, s.a, 4}, {s.n, s.a, s.b}, {1, s.a, 4}, {2}}};
+}
+
 const bool kAdded =
     add_suite({.op = "nms",
+               .sample = sample,
                .reference = reference::nms,
                .groups = {{"types_and_options", types_and_options},
                           {"sizes", sizes},

@@ -1,6 +1,6 @@
 // The internal operators that share the kernels of nms, whose own cases try those harder.
 
-#include "reference/nms_nodes.h"
+#include "reference/nms.h"
 
 #include "cases/nms_scene.h"
 
@@ -100,9 +100,11 @@ Case torchvision(Random& random, Scene scene) {
 
 /// `kSketch` takes B, A and C, and the type.
 template <Convert kConvert, Sketch (*kSketch)(const std::vector<int>&, DType)>
-bool add(std::string_view op, Reference reference, bool gives_floats = true) {
+bool add(std::string_view op, Outline (*sample)(const Sizes&), Reference reference,
+         bool gives_floats = true) {
   return add_suite(
       {.op = op,
+       .sample = sample,
        .reference = reference,
        .groups = {{"scenes", [](Random& random) { return of_random_scenes(random, kConvert); }}},
        .workspace_sweeps =
@@ -135,12 +137,28 @@ Sketch torchvision_sketch(const std::vector<int>& n, DType dtype) {
           workspace_bound({nullptr, dtype, {1, n[1]}}, n[1]) + 260 * kMegabyte};
 }
 
+Outline head_sample(const Sizes& s) { return {{}, {{s.n, 4 + s.b, s.a}, {2}}}; }
+Outline onnx_sample(const Sizes& s) { return {{}, {{s.n, s.a, 4}, {s.n, s.b, s.a}, {2}}}; }
+Outline torchvision_sample(const Sizes& s) { return {{}, {{s.a, 4}, {s.a}, {s.a}}}; }
+
+Outline nvidia_sample(const Sizes& s) {
+  return {{{"num_classes", count_attribute(s.b)}, {"max_candidates_per_class", {3}}},
+          {{s.n, s.a, 1, 4}, {s.n, s.a, s.b}}};
+}
+
+Outline mmdeploy_sample(const Sizes& s) {
+  Outline outline = nvidia_sample(s);
+  outline.attributes["return_index"] = {1};
+  return outline;
+}
+
 const bool kAdded =
-    add<head, head_sketch>("head_nms", reference::head_nms) &&
-    add<nvidia, batched_sketch>("nvidia_batched_nms", reference::nvidia_batched_nms) &&
-    add<mmdeploy, batched_sketch>("mmdeploy_batched_nms", reference::mmdeploy_batched_nms) &&
-    add<onnx, onnx_sketch>("onnx_nms", reference::onnx_nms, false) &&
-    add<torchvision, torchvision_sketch>("torchvision_nms", reference::torchvision_nms, false);
+    add<head, head_sketch>("head_nms", head_sample, reference::head_nms) &&
+    add<nvidia, batched_sketch>("nvidia_batched_nms", nvidia_sample, reference::nvidia_batched_nms) &&
+    add<mmdeploy, batched_sketch>("mmdeploy_batched_nms", mmdeploy_sample, reference::mmdeploy_batched_nms) &&
+    add<onnx, onnx_sketch>("onnx_nms", onnx_sample, reference::onnx_nms, false) &&
+    add<torchvision, torchvision_sketch>("torchvision_nms", torchvision_sample, reference::torchvision_nms,
+                                         false);
 
 }  // namespace
 }  // namespace perceptops::test

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "conformance/suite.h"
+#include "support/suite.h"
 
 namespace perceptops::test {
 

@@ -1,6 +1,50 @@
-#include "conformance/suite.h"
+#include "support/suite.h"
 
 namespace perceptops::test {
+namespace reference {
+namespace {
+
+/// `sample_of(row)` is -1 for a row that is not used.
+std::vector<Expected> scatter_rows(const Attributes& attributes, const std::vector<Array>& in, Index batch,
+                                   const std::function<Index(Index)>& sample_of) {
+  const Array& features = in[0];
+  const Index channels = features.shape[features.shape.rank() - 1];
+  const auto height = static_cast<Index>(attributes.at("dense_shape")[0]);
+  const auto width = static_cast<Index>(attributes.at("dense_shape")[1]);
+  Array output(features.dtype, {batch, channels, height, width});
+  for (Index row = 0, rows = in[1].size() / 4; row < rows; ++row) {
+    const Index sample = sample_of(row);
+    const auto y = static_cast<Index>(in[1][row * 4 + 2]);
+    const auto x = static_cast<Index>(in[1][row * 4 + 3]);
+    if (sample < 0 || sample >= batch || y < 0 || y >= height || x < 0 || x >= width) continue;
+    for (Index c = 0; c < channels; ++c) {
+      output.set_bits(((sample * channels + c) * height + y) * width + x, features.bits(row * channels + c));
+    }
+  }
+  return {Expected(output)};
+}
+
+}  // namespace
+
+std::vector<Expected> pillar_scatter(const Attributes& attributes, const std::vector<Array>& in) {
+  const Index pillars = in[0].shape[1];
+  return scatter_rows(attributes, in, in[0].shape[0], [&](Index row) {
+    return row % pillars < static_cast<Index>(in[2][row / pillars]) ? row / pillars : -1;
+  });
+}
+
+std::vector<Expected> unbatched_pillar_scatter(const Attributes& attributes, const std::vector<Array>& in) {
+  return scatter_rows(attributes, in, 1,
+                      [&](Index row) { return row < static_cast<Index>(in[2][0]) ? 0 : -1; });
+}
+
+std::vector<Expected> packed_pillar_scatter(const Attributes& attributes, const std::vector<Array>& in) {
+  return scatter_rows(attributes, in, integer(attributes, "batch_size"),
+                      [&](Index row) { return static_cast<Index>(in[1][row * 4]); });
+}
+
+}  // namespace reference
+
 namespace {
 
 /// The pillars fall on random cells, so there are many duplicates when they outnumber the cells.
@@ -85,8 +129,19 @@ std::vector<HugeCase> huge_cases(Random& random) {
           {make(random, {1, 1, 7, 301, 304, 0, kF16}), {2, kOnce, kOnce}}};
 }
 
+Outline sample(const Sizes& s) {
+  return {{{"dense_shape", {3, 5}}}, {{s.n, s.a, s.b}, {s.n, s.a, 4}, {s.n}}};
+}
+
+Outline unbatched_sample(const Sizes& s) { return {{{"dense_shape", {3, 5}}}, {{s.a, s.b}, {s.a, 4}, {1}}}; }
+
+Outline packed_sample(const Sizes& s) {
+  return {{{"dense_shape", {3, 5}}, {"batch_size", {2}}}, {{s.a, s.b}, {s.a, 4}}};
+}
+
 const bool kAdded = add_suite(
     {.op = "pillar_scatter",
+     .sample = sample,
      .reference = reference::pillar_scatter,
      .groups = {{"sizes_and_junk", sizes}, {"heavy_sizes", heavy_sizes}, {"heavy_random", heavy_random}},
      .workspace_sweeps = workspace_sweeps,
@@ -126,15 +181,13 @@ Cases packed_sizes(Random& random) {
 
 // They share the kernels above, whose workspace and huge cases stand for theirs.
 const bool kAddedUnbatched = add_suite({.op = "unbatched_pillar_scatter",
+                                        .sample = unbatched_sample,
                                         .reference = reference::unbatched_pillar_scatter,
-                                        .groups = {{"sizes_and_junk", unbatched_sizes}},
-                                        .workspace_sweeps = nullptr,
-                                        .huge_cases = nullptr});
+                                        .groups = {{"sizes_and_junk", unbatched_sizes}}});
 const bool kAddedPacked = add_suite({.op = "packed_pillar_scatter",
+                                     .sample = packed_sample,
                                      .reference = reference::packed_pillar_scatter,
-                                     .groups = {{"sizes_and_junk", packed_sizes}},
-                                     .workspace_sweeps = nullptr,
-                                     .huge_cases = nullptr});
+                                     .groups = {{"sizes_and_junk", packed_sizes}}});
 
 }  // namespace
 }  // namespace perceptops::test

@@ -1,5 +1,6 @@
 #include "cases/rotated_scene.h"
-#include "conformance/suite.h"
+#include "reference/rotated_boxes.h"
+#include "support/suite.h"
 
 namespace perceptops::test {
 namespace {
@@ -67,7 +68,10 @@ std::vector<HugeCase> huge_cases(Random& random) {
   return {{make(random, {.objects = 100}, 0, 101, 5001), {0, kOnce}}};
 }
 
+Outline sample(const Sizes& s) { return {{}, {{s.n, 5}, {s.a, 7}}}; }
+
 const bool kAdded = add_suite({.op = "rotated_iou",
+                               .sample = sample,
                                .reference = reference::rotated_iou,
                                .groups = {{"sizes", sizes}, {"degenerate", degenerate}, {"junk", junk}},
                                .workspace_sweeps = workspace_sweeps,

@@ -1,6 +1,6 @@
 #include "cases/rotated_scene.h"
-#include "conformance/suite.h"
 #include "reference/rotated_boxes.h"
+#include "support/suite.h"
 
 namespace perceptops::test {
 namespace {
@@ -106,8 +106,17 @@ std::vector<HugeCase> huge_cases(Random& random) {
   return {{make(random, {.width = 9, .objects = 30, .dtype = kF16}, {3, 2001}, 1, {}), {0, 0}}};
 }
 
+Outline sample(const Sizes& s) { return {{}, {{s.n, s.a, 9}, {s.n, s.a, 1}, {s.n}, {s.n, s.a}}}; }
+
+Outline efficient_sample(const Sizes& s) { return {{}, {{s.n, s.a, 5}, {s.n, s.a, s.b}}}; }
+
+Outline mmdeploy_sample(const Sizes& s) {
+  return {{{"num_classes", count_attribute(s.b)}}, {{s.n, s.a, 1, 5}, {s.n, s.a, s.b}}};
+}
+
 const bool kAdded = add_suite(
     {.op = "nms_rotated",
+     .sample = sample,
      .reference = reference::nms_rotated,
      .groups = {{"sizes", sizes}, {"options", options}, {"pairs", pairs}, {"heavy_crowds", heavy_crowds}},
      .workspace_sweeps = workspace_sweeps,
@@ -132,15 +141,13 @@ Cases mmdeploy(Random& random) {
 }
 
 const bool kAddedEfficient = add_suite({.op = "efficient_rotated_nms",
+                                        .sample = efficient_sample,
                                         .reference = reference::efficient_rotated_nms,
-                                        .groups = {{"codings", efficient}},
-                                        .workspace_sweeps = nullptr,
-                                        .huge_cases = nullptr});
+                                        .groups = {{"codings", efficient}}});
 const bool kAddedMmdeploy = add_suite({.op = "mmdeploy_rotated_nms",
+                                       .sample = mmdeploy_sample,
                                        .reference = reference::mmdeploy_rotated_nms,
-                                       .groups = {{"classes", mmdeploy}},
-                                       .workspace_sweeps = nullptr,
-                                       .huge_cases = nullptr});
+                                       .groups = {{"classes", mmdeploy}}});
 
 }  // namespace
 }  // namespace perceptops::test

@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "conformance/suite.h"
-#include "reference/packed_voxels.h"
+#include "reference/voxels.h"
+#include "support/suite.h"
 
 namespace perceptops::test {
 namespace {
@@ -205,7 +205,17 @@ std::vector<HugeCase> huge_cases(Random& random) {
           {make(random, {kKitti, 1, 1001, 40, 1001, 1}), {1}}};  // each voxel keeps a point of the first copy
 }
 
+Outline sample(const Sizes& s) {
+  return {{{"point_cloud_range", {0, 0, 0, 8, 8, 8}},
+           {"voxel_size", {1, 2, 4}},
+           {"max_voxels", {5}},
+           {"max_points_per_voxel", {3}},
+           {"num_features", {9}}},
+          {{s.n, s.a, s.b}, {s.n}}};
+}
+
 const bool kAdded = add_suite({.op = "voxelize",
+                               .sample = sample,
                                .reference = reference::voxelize,
                                .groups = {{"sizes", sizes},
                                           {"grids", grids},
@@ -281,24 +291,60 @@ std::vector<WorkspaceSweep> ragged_workspace_sweeps() {
              Attributes attributes = attributes_of({.grid = kVast, .max_voxels = n[2]});
              attributes.erase("num_features");
              return Sketch{attributes, std::vector<Input>(n[0], {nullptr, kF32, {n[1], 4}}),
-                           64.0 * n[0] * n[1] + kMegabyte};
+                           80.0 * n[0] * n[1] + kMegabyte};
            }}};
 }
 
+/// Each case with means, and as it is where it has a limit on the points.
+template <Cases (*kClouds)(Random&)>
+Cases with_and_without_means(Random& random) {
+  Cases cases;
+  for (Case each : kClouds(random)) {
+    if (each.attributes.at("max_points_per_voxel")[0] > 0) cases.push_back(each);
+    each.attributes["mean"] = one(1);
+    cases.push_back(each);
+  }
+  return cases;
+}
+
+Outline packed_sample(const Sizes& s) {
+  return {
+      {{"point_cloud_range", {0, 0, 0, 8, 8, 8}}, {"voxel_size", {1, 2, 4}}, {"max_points_per_voxel", {3}}},
+      {{s.n, 4}, {s.a, 4}}};
+}
+
+const bool kAddedPacked =
+    add_suite({.op = "voxelize_packed",
+               .sample = packed_sample,
+               .reference = reference::voxelize_packed,
+               .groups = {{"clouds", with_and_without_means<ragged_clouds>},
+                          {"heavy_clouds", with_and_without_means<heavy_ragged_clouds>}},
+               .workspace_sweeps = ragged_workspace_sweeps,
+               .devices_agree_on_floats = true});
 const bool kAddedAssign =
     add_suite({.op = "assign_voxels",
+               .sample =
+                   [](const Sizes& s) {
+                     return Outline{{{"point_cloud_range", {0, 0, 0, 8, 8, 8}}, {"voxel_size", {1, 2, 4}}},
+                                    {{s.n, 4}, {s.a, 4}}};
+                   },
                .reference = reference::assign_voxels,
                .groups = {{"clouds", ragged_clouds}, {"heavy_clouds", heavy_ragged_clouds}},
-               .workspace_sweeps = ragged_workspace_sweeps,
-               .huge_cases = nullptr});
+               .workspace_sweeps = ragged_workspace_sweeps});
 const bool kAddedPack =
     add_suite({.op = "pack_voxels",
+               .sample =
+                   [](const Sizes& s) {
+                     return Outline{{{"point_cloud_range", {0, 0, 0, 8, 8, 8}},
+                                     {"voxel_size", {1, 2, 4}},
+                                     {"max_points_per_voxel", {3}},
+                                     {"voxel_count", {2}}},
+                                    {{s.a + 2}, {s.a + 2}, {s.a + 2}, {s.a, 4}, {2, 4}}};
+                   },
                .reference = reference::pack_voxels,
                .groups = {{"clouds", [](Random& random) { return packings(random, ragged_clouds(random)); }},
                           {"heavy_clouds",
                            [](Random& random) { return packings(random, heavy_ragged_clouds(random)); }}},
-               .workspace_sweeps = nullptr,
-               .huge_cases = nullptr,
                .devices_agree_on_floats = true});
 
 }  // namespace

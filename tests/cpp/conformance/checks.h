@@ -2,10 +2,10 @@
 
 #include <vector>
 
-#include "conformance/suite.h"
 #include "core/operator.h"
+#include "support/suite.h"
 
-// The bodies of the tests that add_suite() makes.
+// The bodies of the tests that each suite gets.
 namespace perceptops::test {
 
 void check_group(const Suite& suite, const Group& group, Device device);

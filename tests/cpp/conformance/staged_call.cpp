@@ -110,7 +110,10 @@ StagedCall::StagedCall(const BoundOperator& bound, const Case& source, const Str
     stream.copy(buffer.data(), bytes.data(), bytes.size());
     inputs_.push_back({input.present() ? buffer.data() : nullptr, input.dtype, input.shape, strides});
   }
-  outputs_ = bound.describe_outputs(inputs_);
+  workspace_bytes_ = workspace_for(placement, bound.plan(inputs_, stream.device()).workspace, random);
+  workspace_.emplace_back(stream, Buffer::kGuard + offset_for(placement, 1, random), workspace_bytes_,
+                          Buffer::kGuard);
+  outputs_ = bound.op().counted ? bound.count(inputs_, placed({})) : bound.describe_outputs(inputs_);
   if (placement == Placement::kMixed && bound.op().signature.outputs.back().presence == Presence::kOptional) {
     outputs_.pop_back();
   }
@@ -119,9 +122,6 @@ StagedCall::StagedCall(const BoundOperator& bound, const Case& source, const Str
     output.data = output_buffers_.emplace_back(stream, before, output.bytes(), Buffer::kGuard).data();
     if (placement == Placement::kAligned && output.bytes() == 0) output.data = nullptr;
   }
-  workspace_bytes_ = workspace_for(placement, bound.plan(inputs_, stream.device()).workspace, random);
-  workspace_.emplace_back(stream, Buffer::kGuard + offset_for(placement, 1, random), workspace_bytes_,
-                          Buffer::kGuard);
 }
 
 void StagedCall::soil_outputs(int value) const {
@@ -135,12 +135,26 @@ Footprint StagedCall::footprint() const {
   return footprint;
 }
 
-void StagedCall::enqueue(Call call) const {
+Call StagedCall::placed(Call call) const {
   call.context.device = stream_.device();
   call.context.stream = stream_.handle();
   call.context.workspace = workspace_bytes_ > 0 ? workspace_.front().data() : nullptr;
   call.context.workspace_bytes = workspace_bytes_;
-  bound_.run(inputs_, outputs_, call);
+  return call;
+}
+
+void StagedCall::enqueue(const Call& call) const {
+  if (!bound_.op().counted) {
+    bound_.run(inputs_, outputs_, placed(call));
+    return;
+  }
+  const std::vector<Output> counted = bound_.count(inputs_, placed(call));
+  for (std::size_t i = 0; i < outputs_.size(); ++i) {
+    if (counted[i].shape == outputs_[i].shape) continue;
+    throw std::runtime_error(
+        text("counted ", list_text(counted[i].shape), " after ", list_text(outputs_[i].shape)));
+  }
+  bound_.run_planned(inputs_, outputs_, placed(call));
 }
 
 std::vector<Array> StagedCall::results() const {

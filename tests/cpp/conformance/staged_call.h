@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "conformance/neighbours.h"
-#include "conformance/suite.h"
 #include "core/operator.h"
 #include "support/device.h"
+#include "support/suite.h"
 
 namespace perceptops::test {
 
@@ -53,7 +53,7 @@ class StagedCall {
   [[nodiscard]] Footprint footprint() const;
 
   /// The device, the stream and the workspace of the call's context are filled in.
-  void enqueue(Call call) const;
+  void enqueue(const Call& call) const;
 
   /// Waits, checks the guards, and gives the outputs.
   [[nodiscard]] std::vector<Array> results() const;
@@ -62,6 +62,8 @@ class StagedCall {
   void check_inputs() const;
 
  private:
+  [[nodiscard]] Call placed(Call call) const;
+
   const BoundOperator& bound_;
   const Case& source_;
   const Stream& stream_;

@@ -48,6 +48,7 @@ std::string Trial::attempt(const KernelChoice& choice, Steps steps) {
 }
 
 std::string Trial::describe_launches(const KernelChoice& choice, Placement placement) {
+  if (bound_->op().counted) return text(describe(choice), " placed as ", static_cast<int>(placement));
   const StagedCall& call = staged(placement, stream_);
   stream_.wait();
   return stream_.describe_launches([&] { call.enqueue({.choice = choice}); });
@@ -80,7 +81,9 @@ void Trial::check(const Call& call, Steps steps) {
   step_ = "afterwards";
   if (call.choice.kernel.empty() && call.choice.instruction_set.empty())
     staged(Placement::kAligned, stream_).check_inputs();
-  if (on_gpu_ && call.choice.instruction_set != KernelChoice::kPortable) check_neighbours(call, first);
+  if (on_gpu_ && call.choice.instruction_set != KernelChoice::kPortable && !bound_->op().counted) {
+    check_neighbours(call, first);
+  }
 }
 
 void Trial::check_refusal(const Call& call) {
@@ -99,7 +102,8 @@ void Trial::check_repeats(Call call, const Results& first) {
   const StagedCall& aligned = staged(Placement::kAligned, stream_);
   BackwardsPool pool;
   call.context.threads = &pool;
-  const auto replay = stream_.capture([&] { aligned.enqueue(call); });
+  const std::function<void()> enqueue = [&] { aligned.enqueue(call); };
+  const auto replay = bound_->op().counted ? enqueue : stream_.capture(enqueue);  // a graph cannot wait
   aligned.soil_outputs(kStripes);
   aligned.soil_workspace(0);
   replay();
@@ -142,7 +146,7 @@ void Trial::check_against_cpu(const Results& results) {
     const Stream host(Device::kCpu);
     const StagedCall on_host(*bound_, source_, host, Placement::kAligned, Random(seed_));
     for (const Array& output : run(on_host, {}, kOnes)) {
-      if (output.dtype == kI32) {
+      if (std::ranges::count(float_types(), output.dtype) == 0) {
         from_cpu_.emplace_back(output);
         continue;
       }

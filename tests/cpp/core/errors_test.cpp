@@ -60,8 +60,12 @@ TEST(errors, no_attribute_takes_nan_a_huge_number_or_nothing) {
   for (const Operator* op : operators()) {
     EXPECT_TRUE(blames(attribute_refusal(op->name, "colour", {1}), op->name, "colour"));
     for (const auto& [name, valid] : op->bind(sample_call(*op).attributes)->attributes()) {
+      const std::size_t length = std::max<std::size_t>(valid.size(), 1);
+      const bool any_length =
+          std::ranges::find(op->attributes, name, &AttributeSpec::name)->length == AttributeSpec::kAnyLength;
       for (const AttributeValue& value :
-           {AttributeValue(valid.size(), kNan), AttributeValue(valid.size(), 1e300), AttributeValue()}) {
+           {AttributeValue(length, kNan), AttributeValue(length, 1e300), AttributeValue()}) {
+        if (value.empty() && any_length) continue;
         EXPECT_TRUE(blames(attribute_refusal(op->name, name.c_str(), value), op->name, name));
       }
     }
@@ -108,22 +112,37 @@ void expect_run_refused(const Operator& op, std::string_view argument,
   for (Bytes& bytes : call.memory) bytes.assign(bytes.size(), std::byte{0x11});
   const std::vector<Bytes> before = call.memory;
   bend(call);
-  EXPECT_TRUE(
-      blames(refusal([&] { bound->run(call.inputs, call.outputs, {call.context}); }), op.name, argument));
+  const std::string message = refusal([&] {
+    if (op.counted) static_cast<void>(bound->count(call.inputs, {call.context}));
+    bound->run(call.inputs, call.outputs, {call.context});
+  });
+  EXPECT_TRUE(blames(message, op.name, argument));
   EXPECT_EQ(call.memory, before);
 }
 
-TEST(errors, run_checks_pointers_outputs_and_workspace) {
+TEST(errors, run_checks_the_outputs) {
   for (const Operator* op : operators()) {
-    const std::string_view input = op->signature.inputs[0].name;
+    if (op->counted) continue;
     const std::string_view output = op->signature.outputs[0].name;
-    expect_run_refused(*op, input, [](OwnedCall& call) { call.inputs[0].data = nullptr; });
-    expect_run_refused(*op, input, [](OwnedCall& call) { call.inputs[0].data = &call.memory[0][1]; });
     expect_run_refused(*op, output, [](OwnedCall& call) { call.outputs[0].data = nullptr; });
     expect_run_refused(*op, text("output ", output), [](OwnedCall& call) { ++call.outputs[0].shape[0]; });
     expect_run_refused(*op, text("output ", output), [](OwnedCall& call) { call.outputs[0].dtype = kI64; });
     expect_run_refused(*op, text("output ", output), [](OwnedCall& call) { call.outputs.clear(); });
     expect_run_refused(*op, "outputs", [](OwnedCall& call) { call.outputs.resize(9); });
+    expect_run_refused(*op, op->signature.outputs.back().name, [](OwnedCall& call) {
+      for (const Index step : dense_strides(call.outputs.back().shape))
+        call.outputs.back().strides.push_back(2 * step);
+    });
+  }
+}
+
+TEST(errors, run_checks_pointers_and_workspace) {
+  for (const Operator* op : operators()) {
+    const std::string_view input = op->signature.inputs[0].name;
+    expect_run_refused(*op, input, [](OwnedCall& call) { call.inputs[0].data = nullptr; });
+    if (size_of(sample_call(*op).inputs[0].dtype) > 1) {
+      expect_run_refused(*op, input, [](OwnedCall& call) { call.inputs[0].data = &call.memory[0][1]; });
+    }
     if (!kBuiltWithCuda) {
       expect_run_refused(*op, "device", [](OwnedCall& call) { call.context.device = Device::kCuda; });
     }
@@ -145,8 +164,6 @@ TEST(errors, strides_are_checked) {
     };
     expect_run_refused(*op, input.name, [&](OwnedCall& call) { stride(call.inputs[0], -1); });
     expect_run_refused(*op, input.name, [&](OwnedCall& call) { stride(call.inputs[0], Index{1} << 41); });
-    expect_run_refused(*op, op->signature.outputs.back().name,
-                       [&](OwnedCall& call) { stride(call.outputs.back(), 2); });
     if (!input.strided)
       expect_run_refused(*op, input.name, [&](OwnedCall& call) { stride(call.inputs[0], 2); });
 

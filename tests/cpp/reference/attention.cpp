@@ -3,7 +3,7 @@
 #include <cmath>
 #include <functional>
 
-#include "reference/reference.h"
+#include "reference/attention.h"
 
 // In double. The slack covers float32 positions and sums, for values and gradients between -1 and 1.
 namespace perceptops::test::reference {

@@ -3,7 +3,7 @@
 #include <map>
 #include <utility>
 
-#include "reference/reference.h"
+#include "reference/nms.h"
 #include "support/random.h"
 
 namespace perceptops::test::reference {

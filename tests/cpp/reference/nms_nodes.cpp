@@ -1,6 +1,6 @@
 // These go class by class, as the nodes' makers describe them.
 
-#include "reference/nms_nodes.h"
+#include "reference/nms.h"
 
 #include <algorithm>
 #include <array>

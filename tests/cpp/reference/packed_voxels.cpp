@@ -1,4 +1,4 @@
-#include "reference/packed_voxels.h"
+#include "reference/voxels.h"
 
 #include <cmath>
 #include <map>
@@ -92,6 +92,17 @@ std::vector<Expected> pack_voxels(const Attributes& attributes, const std::vecto
   }
   return {mean ? means : Expected(voxels), Expected(coords),
           Expected(Array(kI32, {count}, [&](Index voxel) { return in[2][voxel]; }))};
+}
+
+std::vector<Expected> voxelize_packed(const Attributes& attributes, const std::vector<Array>& in) {
+  std::vector<Array> assigned = assignment(attributes, in);
+  Attributes counted = attributes;
+  counted["voxel_count"] = {0};
+  for (Index cloud = 0; cloud < assigned[0].size(); ++cloud) counted["voxel_count"][0] += assigned[0][cloud];
+  assigned.insert(assigned.end(), in.begin(), in.end());
+  std::vector<Expected> outputs = pack_voxels(counted, {assigned.begin() + 1, assigned.end()});
+  outputs.emplace_back(assigned[1]);
+  return outputs;
 }
 
 }  // namespace perceptops::test::reference

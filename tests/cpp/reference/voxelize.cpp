@@ -3,7 +3,7 @@
 #include <map>
 #include <optional>
 
-#include "reference/reference.h"
+#include "reference/voxels.h"
 
 namespace perceptops::test::reference {
 namespace {

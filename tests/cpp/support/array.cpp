@@ -80,18 +80,24 @@ Array Array::of(DType type, const Shape& extents, const std::vector<double>& ele
 
 double Array::operator[](Index index) const {
   if (dtype == DType::kFloat32) return load<float>(bytes, index);
+  if (dtype == DType::kFloat64) return load<double>(bytes, index);
   if (dtype == DType::kInt32) return load<std::int32_t>(bytes, index);
   if (dtype == DType::kInt64) return static_cast<double>(load<std::int64_t>(bytes, index));
+  if (size_of(dtype) == 1) return load<std::uint8_t>(bytes, index);
   return decode_half(dtype, load<std::uint16_t>(bytes, index));
 }
 
 void Array::set(Index index, double value) {
   if (dtype == DType::kFloat32) {
     store(bytes, index, static_cast<float>(value));
+  } else if (dtype == DType::kFloat64) {
+    store(bytes, index, value);
   } else if (dtype == DType::kInt32) {
     store(bytes, index, static_cast<std::int32_t>(value));
   } else if (dtype == DType::kInt64) {
     store(bytes, index, static_cast<std::int64_t>(value));
+  } else if (size_of(dtype) == 1) {
+    store(bytes, index, static_cast<std::uint8_t>(value));
   } else {
     store(bytes, index, encode_half(dtype, value));
   }

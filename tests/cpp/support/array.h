@@ -13,10 +13,13 @@ using Index = std::int64_t;
 using Bytes = std::vector<std::byte>;
 
 inline constexpr DType kF32 = DType::kFloat32;
+inline constexpr DType kF64 = DType::kFloat64;
 inline constexpr DType kF16 = DType::kFloat16;
 inline constexpr DType kBf16 = DType::kBFloat16;
 inline constexpr DType kI32 = DType::kInt32;
 inline constexpr DType kI64 = DType::kInt64;
+inline constexpr DType kU8 = DType::kUInt8;
+inline constexpr DType kBool = DType::kBool;
 
 /// The nearest float16 or bfloat16, ties to even, worked out from the format's definition.
 std::uint16_t encode_half(DType dtype, double value);

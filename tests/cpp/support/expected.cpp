@@ -31,7 +31,8 @@ Expected::Expected(DType dtype, const Shape& shape) : ranges_(element_count(shap
 
 void Expected::set(Index index, double value, double slack) {
   if (!std::isfinite(value)) slack = 0;
-  ranges_[index] = {rounded(array_.dtype, value - slack), rounded(array_.dtype, value + slack)};
+  const DType dtype = size_of(array_.dtype) == 1 ? kF32 : array_.dtype;  // bytes are not rounded
+  ranges_[index] = {rounded(dtype, value - slack), rounded(dtype, value + slack)};
 }
 
 void Expected::accept_anything(Index index) { ranges_[index] = {-HUGE_VALF, HUGE_VALF}; }

@@ -15,7 +15,7 @@ class Expected {
  public:
   explicit Expected(Array exact) : array_(std::move(exact)) {}
 
-  /// Floating-point zeros, until set() says otherwise.
+  /// Floats or bytes that are zero until set() says otherwise.
   Expected(DType dtype, const Shape& shape);
 
   /// Accepts whatever lies within `slack` of `value` before it is rounded, once, to the output's type.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <span>
 #include <vector>
 
@@ -14,7 +15,10 @@ struct OwnedCall {
   OwnedCall(const Callee& callee, std::span<const Input> described)
       : inputs(described.begin(), described.end()), outputs(callee.describe_outputs(described)) {
     for (Input& input : inputs) input.data = memory.emplace_back(input.bytes()).data();
-    for (Output& output : outputs) output.data = memory.emplace_back(output.bytes()).data();
+    for (Output& output : outputs) {
+      if (std::ranges::count(output.shape, kCountedExtent) > 0) continue;
+      output.data = memory.emplace_back(output.bytes()).data();
+    }
     context.workspace_bytes = callee.workspace_size(inputs, Device::kCpu);
     context.workspace = memory.emplace_back(context.workspace_bytes).data();
   }

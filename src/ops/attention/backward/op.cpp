@@ -2,7 +2,8 @@
 #include "ops/attention/backward/problem.h"
 #include "ops/attention/inputs.h"
 
-namespace perceptops::attention_backward {
+namespace perceptops {
+namespace attention_backward {
 
 /// Deformable attention's gradient. Only PyTorch's autograd calls it, so it has no public struct and no node.
 struct Description {
@@ -87,6 +88,8 @@ struct FusedDescription {
   }
 };
 
-std::vector<const Operator*> rows() { return rows_of<Description, FusedDescription>(); }
+}  // namespace attention_backward
 
-}  // namespace perceptops::attention_backward
+PERCEPTOPS_OPERATORS(attention_backward::Description, attention_backward::FusedDescription);
+
+}  // namespace perceptops

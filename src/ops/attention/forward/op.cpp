@@ -76,10 +76,9 @@ struct FusedDescription {
   }
 };
 
-std::vector<const Operator*> rows() { return rows_of<Description, FusedDescription>(); }
-
 }  // namespace attention
 
+PERCEPTOPS_OPERATORS(attention::Description, attention::FusedDescription);
 PERCEPTOPS_DEFINE_PUBLIC_CALLS(attention::Description);
 PERCEPTOPS_DEFINE_PUBLIC_CALLS(attention::FusedDescription);
 

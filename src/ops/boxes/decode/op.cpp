@@ -142,10 +142,9 @@ struct Description {
   }
 };
 
-std::vector<const Operator*> rows() { return rows_of<Description>(); }
-
 }  // namespace decode_boxes
 
+PERCEPTOPS_OPERATORS(decode_boxes::Description);
 PERCEPTOPS_DEFINE_PUBLIC_CALLS(decode_boxes::Description);
 
 }  // namespace perceptops

@@ -46,10 +46,9 @@ struct Description {
   }
 };
 
-std::vector<const Operator*> rows() { return rows_of<Description>(); }
-
 }  // namespace rotated
 
+PERCEPTOPS_OPERATORS(rotated::Description);
 PERCEPTOPS_DEFINE_PUBLIC_CALLS(rotated::Description);
 
 }  // namespace perceptops

@@ -2,6 +2,7 @@
 
 #include "core/workspace.h"
 #include "cpu/team.h"
+#include "ops/points/packed/both_steps.h"
 #include "ops/points/packed/cpu_kernels.h"
 
 // The outputs are cleared, and a thread then drops one cloud's points into their places, or adds them up.
@@ -38,7 +39,7 @@ void drop_points(const PackProblem& problem, double* sums, std::int32_t cloud, s
 void run(const PackProblem& p, const Call& call) {
   Workspace workspace(call.context);
   double* sums = Scratch(p, workspace).sums;
-  const std::int64_t row = p.voxel_values() / p.voxel_count;
+  const std::int64_t row = p.values_per_voxel();
   const cpu::Team team(call.context, p.voxel_values() / 4 + std::int64_t{p.point_count} * 2);
   team.parallel_ranges(p.voxel_count, [&](std::int64_t begin, std::int64_t end, int /*member*/) {
     std::fill(p.coords + begin * 4, p.coords + end * 4, 0);
@@ -55,6 +56,9 @@ void run(const PackProblem& p, const Call& call) {
   const std::vector<std::int32_t> firsts = first_points(p.clouds);
   team.parallel_for(p.clouds.count(), [&](std::int64_t cloud, int /*member*/) {
     drop(p, sums, static_cast<std::int32_t>(cloud), firsts[cloud]);
+    if (p.voxel_of_point_copy == nullptr) return;
+    std::copy_n(p.voxel_of_point + firsts[cloud], p.clouds.length(cloud),
+                p.voxel_of_point_copy + firsts[cloud]);
   });
   if (!p.mean) return;
   team.parallel_ranges(p.voxel_count, [&](std::int64_t begin, std::int64_t end, int /*member*/) {
@@ -66,8 +70,13 @@ void run(const PackProblem& p, const Call& call) {
   });
 }
 
+void read_counts(const Call& /*call*/, void* target, const void* source, std::size_t bytes) {
+  std::memcpy(target, source, bytes);
+}
+
 }  // namespace
 
 const Backend<PackProblem> kPackOnCpu{.kernels = {}, .workspace_size = size_of_scratch<Scratch>, .run = run};
+constinit const Backend<Problem> kCpuBackend = BothSteps<kAssignOnCpu, kPackOnCpu, read_counts>::backend();
 
 }  // namespace perceptops::packed_voxels

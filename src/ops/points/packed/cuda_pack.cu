@@ -4,6 +4,7 @@
 #include "core/workspace.h"
 #include "cuda/collectives.cuh"
 #include "cuda/vectors.cuh"
+#include "ops/points/packed/both_steps.h"
 #include "ops/points/packed/cuda_clouds.cuh"
 
 namespace perceptops::packed_voxels {
@@ -50,6 +51,7 @@ __global__ __launch_bounds__(kThreads) void drop_points(const __grid_constant__ 
   if (!point.exists()) return;
   const int voxel = p.voxel_of_point[point.number];
   const int place = p.place_of_point[point.number];
+  if (p.voxel_of_point_copy != nullptr) p.voxel_of_point_copy[point.number] = voxel;
   if (!p.holds(voxel, place)) return;
   const std::int64_t row = (p.mean ? scratch.starts[voxel] : std::int64_t{voxel} * p.max_points) + place;
   if (p.mean && row >= p.point_count) return;
@@ -91,5 +93,7 @@ void run(const PackProblem& p, const Call& call) {
 }  // namespace
 
 const Backend<PackProblem> kPackOnCuda{{}, size_of_scratch<Scratch, PackProblem>, run};
+constinit const Backend<Problem> kCudaBackend =
+    BothSteps<kAssignOnCuda, kPackOnCuda, cuda::copy_to_host>::backend();
 
 }  // namespace perceptops::packed_voxels

@@ -41,6 +41,14 @@ Dim expect_clouds(std::span<const Argument> clouds) {
   return total;
 }
 
+template <class Op>
+std::vector<SymbolicShape> packed_shapes(const Op& op, const Dim& voxels, const Dim& channels) {
+  return {
+      op.mean ? SymbolicShape{voxels, channels} : SymbolicShape{voxels, op.max_points_per_voxel, channels},
+      {voxels, 4},
+      {voxels}};
+}
+
 }  // namespace
 
 struct Assign {
@@ -73,11 +81,9 @@ struct Assign {
   }
 
   static AssignProblem problem(const Op& op, std::span<const Input> in, std::span<const Output> out) {
-    std::int64_t points = 0;
-    for (const Input& cloud : in) points += cloud.shape[0];
     return {.clouds = {in},
             .axes = axes_of(grid_of(op)),
-            .point_count = static_cast<std::int32_t>(points),
+            .point_count = Clouds{in}.point_count(),
             .max_voxels = limit_of(op.max_voxels),
             .max_points = limit_of(op.max_points_per_voxel),
             .count = static_cast<std::int32_t*>(out[0].data),
@@ -119,35 +125,83 @@ struct Pack {
     const Dim points = expect_clouds(in.subspan(kFirstCloud));
     for (const Argument& assignment : in.first(kFirstCloud)) assignment.expect_shape({points}, "[S]");
     if (points.known()) expect_between("voxel_count", op.voxel_count, 0, points.number());
-    const Dim channels = in[kFirstCloud][1];
-    return {op.mean ? SymbolicShape{op.voxel_count, channels}
-                    : SymbolicShape{op.voxel_count, op.max_points_per_voxel, channels},
-            {op.voxel_count, 4},
-            {op.voxel_count}};
+    return packed_shapes(op, op.voxel_count, in[kFirstCloud][1]);
   }
 
   static PackProblem problem(const Op& op, std::span<const Input> in, std::span<const Output> out) {
-    const Clouds clouds{in.subspan(kFirstCloud)};
+    PackProblem p = without_assignment(op, {in.subspan(kFirstCloud)}, out);
+    p.voxel_of_point = static_cast<const std::int32_t*>(in[0].data);
+    p.place_of_point = static_cast<const std::int32_t*>(in[1].data);
+    p.sizes = static_cast<const std::int32_t*>(in[2].data);
+    return p;
+  }
+
+  static PackProblem without_assignment(const Op& op, const Clouds& clouds, std::span<const Output> out) {
     return {.clouds = clouds,
             .axes = axes_of(grid_of(op)),
-            .point_count = static_cast<std::int32_t>(in[0].shape[0]),
+            .point_count = clouds.point_count(),
             .channels = clouds.channels(),
             .voxel_count = op.voxel_count,
             .max_points = limit_of(op.max_points_per_voxel),
             .mean = op.mean,
-            .voxel_of_point = static_cast<const std::int32_t*>(in[0].data),
-            .place_of_point = static_cast<const std::int32_t*>(in[1].data),
-            .sizes = static_cast<const std::int32_t*>(in[2].data),
             .voxels = static_cast<float*>(out[0].data),
             .coords = static_cast<std::int32_t*>(out[1].data),
             .points_per_voxel = static_cast<std::int32_t*>(out[2].data)};
   }
 };
 
-std::vector<const Operator*> rows() { return rows_of<Assign, Pack>(); }
+struct Description {
+  using Op = VoxelizePacked;
+  static constexpr std::string_view kName = "voxelize_packed";
+  static constexpr bool kInternal = true;
+  static constexpr std::tuple kFields{
+      Field{"point_cloud_range", &Op::point_cloud_range}, Field{"voxel_size", &Op::voxel_size},
+      Field{"max_voxels", &Op::max_voxels}, Field{"max_points_per_voxel", &Op::max_points_per_voxel},
+      Field{"mean", &Op::mean}};
+  static constexpr auto* kCpu = &kCpuBackend;
+  static constexpr auto* kCuda = &kCudaBackend;
+
+  static Signature signature() {
+    Signature both{{clouds_port()}, Pack::signature().outputs};
+    both.outputs.push_back(integers("voxel_of_point"));
+    return both;
+  }
+
+  static std::vector<Node> nodes() { return {}; }
+
+  static AssignVoxels first_step(const Op& op) {
+    return {op.point_cloud_range, op.voxel_size, op.max_voxels, op.max_points_per_voxel};
+  }
+
+  static PackVoxels second_step(const Op& op, std::int64_t voxel_count) {
+    return {op.point_cloud_range, op.voxel_size, op.max_points_per_voxel,
+            static_cast<std::int32_t>(voxel_count), op.mean};
+  }
+
+  static void check(const Op& op) {
+    Assign::check(first_step(op));
+    Pack::check(second_step(op, 0));
+  }
+
+  static std::vector<SymbolicShape> shapes(const Op& op, std::span<const Argument> in) {
+    const Dim points = expect_clouds(in);
+    std::vector<SymbolicShape> all = packed_shapes(op, Dim::counted(), in[0][1]);
+    all.push_back({points});
+    return all;
+  }
+
+  static Problem problem(const Op& op, std::span<const Input> in, std::span<const Output> out) {
+    Problem p{Assign::problem(first_step(op), in, std::array<Output, 4>{}),
+              Pack::without_assignment(second_step(op, out[1].shape[0]), {in}, out)};
+    p.pack.voxel_of_point_copy = static_cast<std::int32_t*>(out[3].data);
+    return p;
+  }
+};
 
 }  // namespace packed_voxels
 
+PERCEPTOPS_OPERATORS(packed_voxels::Description, packed_voxels::Assign, packed_voxels::Pack);
+PERCEPTOPS_DEFINE_PUBLIC_CALLS(packed_voxels::Description);
 PERCEPTOPS_DEFINE_PUBLIC_CALLS(packed_voxels::Assign);
 PERCEPTOPS_DEFINE_PUBLIC_CALLS(packed_voxels::Pack);
 

@@ -22,6 +22,12 @@ struct Clouds {
     return static_cast<const float*>(tensors[cloud].data);
   }
 
+  [[nodiscard]] std::int32_t point_count() const {
+    std::int32_t total = 0;
+    for (std::int64_t cloud = 0; cloud < count(); ++cloud) total += length(cloud);
+    return total;
+  }
+
   [[nodiscard]] std::int32_t longest() const {
     std::int32_t most = 0;
     for (std::int64_t cloud = 0; cloud < count(); ++cloud) most = std::max(most, length(cloud));
@@ -55,16 +61,20 @@ struct PackProblem {
   std::int32_t max_points;  ///< Not 0.
   bool mean;
 
-  const std::int32_t* voxel_of_point;
-  const std::int32_t* place_of_point;
-  const std::int32_t* sizes;
+  const std::int32_t* voxel_of_point = nullptr;
+  const std::int32_t* place_of_point = nullptr;
+  const std::int32_t* sizes = nullptr;
 
   float* voxels;
   std::int32_t* coords;
   std::int32_t* points_per_voxel;
+  std::int32_t* voxel_of_point_copy = nullptr;  ///< Only VoxelizePacked wants one.
 
+  [[nodiscard]] PERCEPTOPS_SHARED std::int64_t values_per_voxel() const {
+    return std::int64_t{mean ? 1 : max_points} * channels;
+  }
   [[nodiscard]] PERCEPTOPS_SHARED std::int64_t voxel_values() const {
-    return std::int64_t{voxel_count} * (mean ? 1 : max_points) * channels;
+    return voxel_count * values_per_voxel();
   }
 
   /// Whether there is such a place in the outputs.
@@ -81,6 +91,12 @@ struct PackProblem {
   }
 };
 
+/// Of VoxelizePacked. What passes from one step to the other is null, as it lies in the workspace.
+struct Problem {
+  AssignProblem assign;
+  PackProblem pack;
+};
+
 /// Both devices add a voxel's points in their order and in double, which keeps the last places of a long sum.
 PERCEPTOPS_SHARED float mean_of(double sum, std::int32_t points) {
   return points > 0 ? static_cast<float>(sum / points) : 0;
@@ -90,5 +106,7 @@ extern const Backend<AssignProblem> kAssignOnCpu;
 extern const Backend<AssignProblem> kAssignOnCuda;
 extern const Backend<PackProblem> kPackOnCpu;
 extern const Backend<PackProblem> kPackOnCuda;
+extern const Backend<Problem> kCpuBackend;
+extern const Backend<Problem> kCudaBackend;
 
 }  // namespace perceptops::packed_voxels

@@ -136,10 +136,9 @@ struct Packed {
   }
 };
 
-std::vector<const Operator*> rows() { return rows_of<Description, Unbatched, Packed>(); }
-
 }  // namespace pillar_scatter
 
+PERCEPTOPS_OPERATORS(pillar_scatter::Description, pillar_scatter::Unbatched, pillar_scatter::Packed);
 PERCEPTOPS_DEFINE_PUBLIC_CALLS(pillar_scatter::Description);
 PERCEPTOPS_DEFINE_PUBLIC_CALLS(pillar_scatter::Packed);
 

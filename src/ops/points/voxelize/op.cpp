@@ -85,10 +85,9 @@ struct Description {
   }
 };
 
-std::vector<const Operator*> rows() { return rows_of<Description>(); }
-
 }  // namespace voxelize
 
+PERCEPTOPS_OPERATORS(voxelize::Description);
 PERCEPTOPS_DEFINE_PUBLIC_CALLS(voxelize::Description);
 
 }  // namespace perceptops

@@ -1,8 +1,8 @@
 #include "ops/boxes/nms/nodes/mmdeploy.h"
-#include "ops/boxes/nms/nodes/rows.h"
 #include "ops/boxes/nms/upright.h"
 
-namespace perceptops::nms {
+namespace perceptops {
+namespace nms {
 
 void check_batched(const Batched& op) {
   expect_between("num_classes", op.num_classes, 1, kMaxIndexed);
@@ -189,6 +189,8 @@ struct MmdeployDescription {
 
 }  // namespace
 
-std::vector<const Operator*> batched_rows() { return rows_of<NvidiaDescription, MmdeployDescription>(); }
+}  // namespace nms
 
-}  // namespace perceptops::nms
+PERCEPTOPS_OPERATORS(nms::NvidiaDescription, nms::MmdeployDescription);
+
+}  // namespace perceptops

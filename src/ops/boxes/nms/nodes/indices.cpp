@@ -2,11 +2,11 @@
 
 #include <limits>
 
-#include "ops/boxes/nms/nodes/parts.h"
-#include "ops/boxes/nms/nodes/rows.h"
+#include "ops/boxes/nms/op_parts.h"
 #include "ops/boxes/nms/upright.h"
 
-namespace perceptops::nms {
+namespace perceptops {
+namespace nms {
 namespace {
 
 constexpr float kNoThreshold = -std::numeric_limits<float>::infinity();
@@ -159,6 +159,8 @@ struct TorchvisionDescription {
 
 }  // namespace
 
-std::vector<const Operator*> indices_rows() { return rows_of<OnnxDescription, TorchvisionDescription>(); }
+}  // namespace nms
 
-}  // namespace perceptops::nms
+PERCEPTOPS_OPERATORS(nms::OnnxDescription, nms::TorchvisionDescription);
+
+}  // namespace perceptops

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ops/boxes/nms/nodes/parts.h"
+#include "ops/boxes/nms/op_parts.h"
 
 // What the batched nodes of NVIDIA and of mmdeploy share. They suppress class by class, and then keep the
 // best of all classes, which is what one greedy pass over all classes does.

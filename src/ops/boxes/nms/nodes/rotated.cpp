@@ -179,12 +179,10 @@ struct MmdeployDescription : SharedBackends {
 
 }  // namespace
 
-std::vector<const Operator*> rows() {
-  return rows_of<Description, EfficientDescription, MmdeployDescription>();
-}
-
 }  // namespace rotated_nms
 
+PERCEPTOPS_OPERATORS(rotated_nms::Description, rotated_nms::EfficientDescription,
+                     rotated_nms::MmdeployDescription);
 PERCEPTOPS_DEFINE_PUBLIC_CALLS(rotated_nms::Description);
 
 }  // namespace perceptops

@@ -1,6 +1,5 @@
 #include "ops/boxes/nms/upright.h"
-#include "ops/boxes/nms/nodes/parts.h"
-#include "ops/boxes/nms/nodes/rows.h"
+#include "ops/boxes/nms/op_parts.h"
 
 namespace perceptops {
 namespace nms {
@@ -200,14 +199,9 @@ struct HeadDescription {
 
 }  // namespace
 
-std::vector<const Operator*> rows() {
-  std::vector<const Operator*> all = rows_of<Description, HeadDescription>();
-  for (const auto& more : {batched_rows(), indices_rows()}) all.insert(all.end(), more.begin(), more.end());
-  return all;
-}
-
 }  // namespace nms
 
+PERCEPTOPS_OPERATORS(nms::Description, nms::HeadDescription);
 PERCEPTOPS_DEFINE_PUBLIC_CALLS(nms::Description);
 
 }  // namespace perceptops

@@ -1,9 +1,6 @@
-#include "conformance/suite.h"
-
 #include <gtest/gtest.h>
 
 #include <algorithm>
-#include <deque>
 
 #include "conformance/checks.h"
 #include "core/devices.h"
@@ -12,11 +9,6 @@
 
 namespace perceptops::test {
 namespace {
-
-std::deque<Suite>& suites() {
-  static std::deque<Suite> all;
-  return all;
-}
 
 class FunctionTest : public testing::Test {
  public:
@@ -43,38 +35,32 @@ TEST(conformance, covers_every_operator) {
   }
 }
 
-}  // namespace
-
-bool add_suite(const Suite& suite) {
-  const Suite& kept = suites().emplace_back(suite);
-  for (const Group& group : kept.groups) {
-    add_tests(kept, group.name, [&](Device device) {
+void add_all_tests(const Suite& suite) {
+  for (const Group& group : suite.groups) {
+    add_tests(suite, group.name, [&](Device device) {
       if (!is_available(device)) GTEST_SKIP() << why_no_cuda();
-      check_group(kept, group, device);
+      check_group(suite, group, device);
     });
   }
-  if (kept.workspace_sweeps != nullptr) {
-    add_tests(kept, "workspace_sizes", [&](Device device) {
+  if (suite.workspace_sweeps != nullptr) {
+    add_tests(suite, "workspace_sizes", [&](Device device) {
       if (device == Device::kCuda && !kBuiltWithCuda) GTEST_SKIP() << why_no_cuda();
-      check_workspace_sizes(kept, device);
+      check_workspace_sizes(suite, device);
     });
   }
-  if (kept.huge_cases == nullptr) return true;
-  add_tests(kept, "heavy_huge", [&](Device device) {
+  if (suite.huge_cases == nullptr) return;
+  add_tests(suite, "heavy_huge", [&](Device device) {
     if (!is_available(device)) GTEST_SKIP() << why_no_cuda();
     if (!wants_huge_cases()) {
       GTEST_SKIP() << "it needs tens of gigabytes; set PERCEPTOPS_TEST_HUGE=1 to run it";
     }
-    check_huge_cases(kept, device);
+    check_huge_cases(suite, device);
   });
-  add_test(kept, "cpu_heavy_many_callers", [&] { check_many_callers(kept); });
-  add_test(kept, "cpu_heavy_fork", [&] { check_fork(kept); });
-  return true;
+  add_test(suite, "cpu_heavy_many_callers", [&] { check_many_callers(suite); });
+  add_test(suite, "cpu_heavy_fork", [&] { check_fork(suite); });
 }
 
-std::vector<std::vector<DType>> type_combinations(std::string_view op) {
-  return find_operator(op).signature.type_combinations();
-}
+}  // namespace
 
 std::vector<KernelChoice> choices_for(const Operator& op, Device device) {
   std::vector<std::string_view> sets{"", KernelChoice::kPortable};
@@ -97,3 +83,9 @@ std::string describe(const KernelChoice& choice) {
 }
 
 }  // namespace perceptops::test
+
+int main(int argc, char** argv) {
+  testing::InitGoogleTest(&argc, argv);
+  for (const auto& suite : perceptops::test::suites()) perceptops::test::add_all_tests(suite);
+  return RUN_ALL_TESTS();
+}

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <deque>
 #include <functional>
 #include <string>
 #include <string_view>
@@ -10,7 +12,7 @@
 #include "reference/reference.h"
 #include "support/random.h"
 
-// What an operator's file in cases/ gives the conformance suite.
+// What an operator's file in cases/ gives the tests. The build finds the file by itself.
 namespace perceptops::test {
 
 struct Case {
@@ -61,19 +63,34 @@ struct HugeCase {
   std::function<void(Case&, Index copies)> adjust{};
 };
 
+/// Extents that a sample may use as it likes. Each is 4 unless a test bends it. `n` is the batch, and `a` is
+/// an extent that models leave dynamic.
+struct Sizes {
+  Index n, a, b, c, d, e, f;
+  std::string_view node;  ///< The node that the sample is for, if any.
+};
+
+/// One valid call, for the tests that every operator must pass: of errors, shape rules and hosts.
+struct Outline {
+  Attributes attributes;
+  std::vector<Shape> shapes;  ///< Of the first so many inputs.
+};
+
 struct Suite {
   std::string_view op;
+  Outline (*sample)(const Sizes&);
   Reference reference;
   std::vector<Group> groups;
-  std::vector<WorkspaceSweep> (*workspace_sweeps)();
-  std::vector<HugeCase> (*huge_cases)(Random&);
+  std::vector<WorkspaceSweep> (*workspace_sweeps)() = nullptr;
+  std::vector<HugeCase> (*huge_cases)(Random&) = nullptr;
 
   /// The floats feed comparisons too, so the GPU must give the CPU's.
   bool devices_agree_on_floats = false;
 };
 
-/// Makes the suite's tests. Call it before main().
+/// Call it before main().
 bool add_suite(const Suite& suite);
+const std::deque<Suite>& suites();
 
 /// Every assignment of types to the operator's inputs.
 std::vector<std::vector<DType>> type_combinations(std::string_view op);
@@ -86,6 +103,11 @@ inline Attributes with(const Attributes& base, Attributes changes) {
 
 /// A one-element attribute.
 inline AttributeValue one(double value) { return {value}; }
+
+/// An attribute that states an extent, and stays valid however the extent is bent.
+inline AttributeValue count_attribute(Index extent) {
+  return one(static_cast<double>(std::clamp<Index>(extent, 1, 1 << 30)));
+}
 
 inline double bytes_of(const Input& tensor) { return static_cast<double>(tensor.bytes()); }
 

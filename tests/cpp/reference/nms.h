@@ -2,9 +2,9 @@
 
 #include "reference/reference.h"
 
-// The internal operators of the folder nms.
 namespace perceptops::test::reference {
 
+std::vector<Expected> nms(const Attributes& attributes, const std::vector<Array>& in);
 std::vector<Expected> head_nms(const Attributes& attributes, const std::vector<Array>& in);
 std::vector<Expected> nvidia_batched_nms(const Attributes& attributes, const std::vector<Array>& in);
 std::vector<Expected> mmdeploy_batched_nms(const Attributes& attributes, const std::vector<Array>& in);

@@ -1,4 +1,4 @@
-#include "ops/boxes/nms/nodes/parts.h"
+#include "ops/boxes/nms/op_parts.h"
 
 #include <limits>
 
