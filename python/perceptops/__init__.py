@@ -6,7 +6,12 @@ Each function takes NumPy arrays or DLPack tensors, runs where they live, and an
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from perceptops._api.attention import deformable_attention, fused_deformable_attention
+from perceptops._api.attention import (
+    AttentionGradients,
+    deformable_attention,
+    deformable_attention_backward,
+    fused_deformable_attention,
+)
 from perceptops._api.concat import flatten_concat
 from perceptops._api.lidar import Boxes3D, Voxels, decode_boxes_3d, voxelize
 from perceptops._api.packed import PackedVoxels, voxelize_packed
@@ -17,6 +22,7 @@ from perceptops._api.top_k import TopK, topk
 from perceptops._native import __version__
 
 __all__ = [
+    "AttentionGradients",
     "Boxes3D",
     "Detections",
     "PackedVoxels",
@@ -25,6 +31,7 @@ __all__ = [
     "__version__",
     "decode_boxes_3d",
     "deformable_attention",
+    "deformable_attention_backward",
     "flatten_concat",
     "fused_deformable_attention",
     "nms",
@@ -38,7 +45,12 @@ __all__ = [
 
 # These load on first use, so that importing the package loads no framework and no file format.
 _SUBMODULES = ("compat", "onnx", "onnxruntime", "tensorrt", "torch")
-_LAZY = {"Cloud": "_io.clouds", "Detector": "_detection.detector", "read_cloud": "_io.clouds"}
+_LAZY = {
+    "Cloud": "_io.clouds",
+    "Detector": "_detection.detector",
+    "Found": "_detection.found",
+    "read_cloud": "_io.clouds",
+}
 
 
 def _publish(name: str, value: object) -> object:
@@ -52,7 +64,12 @@ def _publish(name: str, value: object) -> object:
 for _name in __all__:
     _publish(_name, globals()[_name])
 
-if not _TYPE_CHECKING:
+if _TYPE_CHECKING:
+    from perceptops._detection.detector import Detector as Detector
+    from perceptops._detection.found import Found as Found
+    from perceptops._io.clouds import Cloud as Cloud
+    from perceptops._io.clouds import read_cloud as read_cloud
+else:
 
     def __getattr__(name: str) -> object:
         if name in _SUBMODULES:

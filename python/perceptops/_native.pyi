@@ -47,7 +47,8 @@ class Operator(Protocol):
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
     attributes: tuple[Field, ...]
-    internal: bool  # it serves only nodes, or a step of a function
+    internal: bool  # it serves only nodes, or a function that torch.ops does not offer
+    counted: bool  # the size of its outputs depends on the data
 
 @type_check_only
 class Node(Protocol):
@@ -70,45 +71,48 @@ def why_no_cuda() -> str:
 def describe(
     operator: str, attributes: Mapping[str, object], inputs: Sequence[tuple[str, Sequence[Any]] | None], /
 ) -> list[tuple[str, tuple[Any, ...]]]:
-    """Each output's type and shape, from the inputs'. An extent may be anything that adds and multiplies."""
+    """Each output's type and shape, from the inputs'. An extent may be anything that adds and multiplies.
+
+    An output's extent that depends on the data is None.
+    """
 
 def run(
     operator: str,
-    attributes: Mapping[str, object],
     inputs: Sequence[View | None],
-    allocate: Callable[[tuple[int, ...], str], object],
+    attributes: Mapping[str, object],
+    targets: Sequence[tuple[object, View] | None],
+    batchless: tuple[int, ...],
+    squeezed: tuple[int, ...],
+    allocate: Callable[[tuple[int, ...], str], tuple[object, object]],
     device: int,
     stream: int,
     max_threads: int,
     /,
 ) -> list[Any]:
-    """Runs an operator without the GIL, and gives the arrays that hold its outputs.
+    """The long way: runs an operator without the GIL, and gives the arrays that hold its outputs.
 
-    `allocate` takes a shape and a type, and gives a new array with its address, or one that is a buffer.
+    These are the targets' arrays if all of them fit. Otherwise `allocate` takes a shape and a type, and gives
+    a new array and its memory.
     """
 
 @type_check_only
-class _PlainCaller:
-    def call(
+class _ShortWay:
+    def run(
         self,
         operator: str,
-        attributes: dict[str, Any],
         inputs: list[Any],
+        attributes: dict[str, Any],
+        out: list[Any] | None,
         batchless: tuple[int, ...],
         squeezed: tuple[int, ...],
         /,
     ) -> list[Any] | None:
-        """A whole call with no Python in it. None unless it is valid and reads every input in place.
+        """A whole call with no Python in it. None unless it is valid and reads every input in place."""
 
-        The last two arguments are those of `run_converted`.
-        """
-
-class NumpyCaller(_PlainCaller):
+class NumpyShortWay(_ShortWay):
     def __init__(self, array_type: type, types: Mapping[str, object], table: object, /) -> None: ...
 
-class TorchCaller(_PlainCaller):
-    """It looks at each tensor, and leaves torch's modes and transforms to its caller."""
-
+class TorchShortWay(_ShortWay):
     def __init__(
         self, table: object, types: Mapping[str, object], torch: Mapping[str, object], /
     ) -> None: ...

@@ -5,8 +5,7 @@ import pytest
 
 import perceptops
 import reference
-from perceptops._call.conversions import run_converted
-from perceptops._call.numpy import NUMPY
+from perceptops._call import call
 
 onnx = pytest.importorskip("onnx", reason="needs the onnx extra")
 ort = pytest.importorskip("onnxruntime", reason="needs the onnx extra")
@@ -115,15 +114,14 @@ def expected_of(op_type, arrays, attributes, operators=reference):
         values = [kinds[spec.kind](one) for one in fields[spec.field]]
         fields[spec.field] = values[0] if spec.length == 1 else values
     if node.operator.endswith("_nms"):  # no function: test_nms_nodes.py has their outside checks
-        inputs = [*arrays, *[None] * (len(node.inputs) - len(arrays))]
-        return run_converted(NUMPY, node.operator, {**node.defaults, **fields}, inputs)[: len(node.outputs)]
+        return call(node.operator, list(arrays), {**node.defaults, **fields})[: len(node.outputs)]
     if node.operator == "nms":
         return _expected_detections(node, arrays, fields, operators)
     if node.operator == "flatten_concat":
         joined = operators.flatten_concat(arrays, axis=fields["axis"])
         return [np.repeat(joined[:1], len(joined), 0) if fields["ignore_batch"] else joined]
     if node.operator == "nms_rotated":  # the function spells "no limit" otherwise, and reshapes the count
-        return run_converted(NUMPY, node.operator, fields, [*arrays, None, None][:4])
+        return call(node.operator, list(arrays), fields)
     if op_type == "PPScatterPlugin":
         return [operators.pillar_scatter(arrays[0][None], arrays[1][None], arrays[2], **fields)]
     result = getattr(operators, node.operator)(*arrays, **fields)

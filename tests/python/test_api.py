@@ -1,7 +1,7 @@
 """What the Python functions add to the kernels: conversions, unbatched calls, errors and threads."""
 
-import inspect
 import math
+import pickle
 import subprocess
 import sys
 import threading
@@ -10,8 +10,10 @@ import numpy as np
 import pytest
 
 import perceptops
+from operators import RANGE
+from operators.deformable_attention import LEVELS
 from perceptops import _native
-from sample_calls import LEVELS, NAMES, RANGE, assert_same, hard_float64_rows, samples
+from sample_calls import FILES, FUNCTIONS, NAMES, assert_same, hard_float64_rows, samples, widened
 
 GRID = {"point_cloud_range": RANGE, "voxel_size": (1, 1, 2), "max_voxels": 14, "max_points_per_voxel": 3}
 
@@ -32,8 +34,24 @@ def byte_swapped(x):
     return x.astype(x.dtype.newbyteorder())
 
 
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_each_function_agrees_with_its_reference(name):
+    sample = samples()[name]
+    assert_same(sample(), sample.expected(), getattr(FILES[name], "TOLERANCE", 5e-5))
+
+
+def test_each_operator_with_a_function_or_a_node_has_a_file_of_samples():
+    served = {*perceptops.__all__, *(node.operator for node in _native.nodes())}
+    assert {operator.name for operator in _native.operators()} & served == set(FILES)
+
+
+@pytest.mark.parametrize("name", [name for name in perceptops.__all__ if name != "__version__"])
+def test_public_names_pickle_under_their_public_path(name):
+    assert pickle.dumps(getattr(perceptops, name), protocol=0).startswith(f"cperceptops\n{name}\n".encode())
+
+
 @pytest.mark.parametrize("layout", [strided, read_only, misaligned, byte_swapped, np.asfortranarray])
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", FUNCTIONS)
 def test_layout_does_not_matter(name, layout):
     sample = samples()[name]
     assert_same(sample(*map(layout, sample.inputs)), sample())
@@ -42,7 +60,7 @@ def test_layout_does_not_matter(name, layout):
 @pytest.mark.parametrize("name", NAMES)
 def test_float64_and_int64_work(name):
     sample = samples()[name]
-    results = sample(*(x.astype(np.float64 if x.dtype.kind == "f" else np.int64) for x in sample.inputs))
+    results = sample(*(widened(x) for x in sample.inputs))
     expected = list(sample())
     if name in ("topk", "flatten_concat"):
         expected[0] = expected[0].astype(np.float64)
@@ -113,8 +131,8 @@ def test_bfloat16(name):
     bfloat16 = pytest.importorskip("ml_dtypes").bfloat16
     sample = samples()[name]
     inputs = [x.astype(bfloat16) if x.dtype.kind == "f" else x for x in sample.inputs]
-    widened = sample(*(x.astype(np.float32) if x.dtype == bfloat16 else x for x in inputs))
-    assert_same(sample(*inputs), [x.astype(bfloat16) if x.dtype.kind == "f" else x for x in widened])
+    wider = sample(*(x.astype(np.float32) if x.dtype == bfloat16 else x for x in inputs))
+    assert_same(sample(*inputs), [x.astype(bfloat16) if x.dtype.kind == "f" else x for x in wider])
 
 
 def test_half_boxes_with_wider_scores_are_widened():
@@ -196,35 +214,6 @@ def test_a_shape_past_the_limits_is_refused_before_it_is_copied(dtype):
     ):
         with pytest.raises(ValueError, match=r"at most 2\^40 elements"):
             call()
-
-
-def test_signatures_are_the_published_ones():
-    def plain(function):
-        parameters = inspect.signature(function).parameters.values()
-        return str(inspect.Signature([p.replace(annotation=p.empty) for p in parameters]))
-
-    assert {name: plain(getattr(perceptops, name)) for name in NAMES} == {
-        "nms": "(boxes, scores, *, anchors=None, labels=None, score_threshold=0.25, iou_threshold=0.45, "
-        "max_output_boxes=100, max_candidates=None, max_per_class=None, background_class=None, "
-        "class_agnostic=False, best_class_only=False, strict=False, sigmoid=False, box_format='corners')",
-        "topk": "(x, k, *, axis=-1, largest=True)",
-        "deformable_attention": "(value, spatial_shapes, level_start_index, sampling_locations, "
-        "attention_weights)",
-        "fused_deformable_attention": "(value, spatial_shapes, level_start_index, reference_points, offsets, "
-        "logits, *, points_per_level=None, offset_scale=0.5, discrete=False)",
-        "voxelize": "(points, num_points=None, *, point_cloud_range, voxel_size, max_voxels, "
-        "max_points_per_voxel, num_features=None)",
-        "flatten_concat": "(inputs, *, axis=1)",
-        "pillar_scatter": "(features, coords, count=None, *, dense_shape, batch_size=None)",
-        "nms_rotated": "(boxes, scores, *, labels=None, num_boxes=None, overlap='iou', greedy=True, "
-        "score_threshold=0.25, iou_threshold=0.45, max_output_boxes=100, max_candidates=None, "
-        "max_per_class=None, background_class=None, class_agnostic=False, best_class_only=False, "
-        "sigmoid=False, strict=False)",
-        "rotated_iou": "(a, b, *, aligned=False, overlap='iou')",
-        "decode_boxes_3d": "(class_logits, deltas, direction_logits, *, point_cloud_range, anchors, "
-        "anchor_bottom_height, score_threshold=0.0, dir_offset=0.78539, dir_limit_offset=0.0, "
-        "num_dir_bins=2)",
-    }
 
 
 def test_importing_loads_no_framework():

@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 
 import perceptops
+from operators.deformable_attention import LEVELS
 from perceptops import _native
 from perceptops._call import tensor as tensors
-from sample_calls import LEVELS, NAMES, assert_same, hard_float64_rows, samples
+from sample_calls import FUNCTIONS, assert_same, hard_float64_rows, samples
 
 # The GPU's sums may round differently.
 GPU_TOLERANCE = 1e-5
@@ -51,7 +52,7 @@ def jax_device(request, monkeypatch):
 
 
 @pytest.mark.parametrize("batch", [0, 2])
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", FUNCTIONS)
 def test_unknown_producer_gets_numpy_arrays(name, batch):
     sample = samples(batch)[name]
     results = sample(*map(Foreign, sample.inputs))
@@ -113,7 +114,7 @@ def test_without_a_gpu_the_error_says_why():
 
 
 @pytest.mark.parametrize("batch", [0, 2])
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", FUNCTIONS)
 def test_jax(name, batch, jax_device):
     import jax
 
@@ -142,7 +143,7 @@ def test_jax_transformations_are_refused():
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("batch", [0, 2])
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", FUNCTIONS)
 def test_gpu_without_an_array_library(name, batch):
     sample = samples(batch)[name]
     results = sample(*map(tensors.from_numpy, sample.inputs))
@@ -153,7 +154,7 @@ def test_gpu_without_an_array_library(name, batch):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("batch", [0, 2])
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", FUNCTIONS)
 def test_cupy(name, batch, cupy):
     sample = samples(batch)[name]
     results = sample(*map(cupy.asarray, sample.inputs))

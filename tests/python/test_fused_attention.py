@@ -7,7 +7,7 @@ import pytest
 
 import perceptops
 import perceptops.torch
-from sample_calls import LEVELS, attention_inputs
+from operators.deformable_attention import LEVELS, attention_inputs
 from torch_support import (
     DEVICES,
     assert_same_gradients,

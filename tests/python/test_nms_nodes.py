@@ -5,7 +5,8 @@ import pytest
 
 import perceptops
 from onnx_models import assert_same_bytes, helper, make_model, one_node_model, run_model
-from sample_calls import corners, node_sample
+from operators.nms import corners
+from sample_calls import node_sample
 
 
 @pytest.fixture

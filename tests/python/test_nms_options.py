@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import perceptops
-from sample_calls import assert_same, corners
+from operators.nms import corners
+from sample_calls import assert_same
 
 APART = np.float32([[10 * i, 0, 10 * i + 4, 4] for i in range(4)])
 

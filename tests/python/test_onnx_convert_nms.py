@@ -5,7 +5,7 @@ import pytest
 
 import reference
 from onnx_models import assert_outputs, helper, make_model, onnx, run_model, value_like
-from sample_calls import corners
+from operators.nms import corners
 
 PICTURE = np.zeros((1, 3, 64, 96), np.float32)
 CELLS = np.float32([(x, y, step) for step in (8, 16, 32) for y, x in np.ndindex(64 // step, 96 // step)])

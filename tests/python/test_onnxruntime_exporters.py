@@ -16,7 +16,8 @@ from onnx_models import (
     plugin_node,
     value_like,
 )
-from sample_calls import NMS, corners
+from operators.nms import corners
+from sample_calls import NMS
 
 EFFICIENT = "EfficientNMS_TRT"
 ATTENTION = "MultiscaleDeformableAttnPlugin_TRT"
@@ -145,12 +146,14 @@ def test_detectron2_sample_feeds_one_nms_to_the_next(rng, dtype):
 @both_types
 @pytest.mark.parametrize("op_type", ["EfficientIdxNMS_TRT", "EfficientNMSX_TRT", "YOLO_NMS_TRT"])
 def test_forks_with_an_index_output(rng, dtype, op_type):
-    check_form(op_type, "TRT", NMS | VERSION, lambda batch: samples.nms(rng, batch, 90, dtype)[0])
+    check_form(
+        op_type, "TRT", NMS | VERSION, lambda batch: samples.FILES["nms"].sample(rng, batch, 90, dtype)[0]
+    )
 
 
 @both_types
 def test_thresholds_from_a_tensor(rng, dtype):
-    boxes, scores = samples.nms(rng, 2, 90, dtype)[0]
+    boxes, scores = samples.FILES["nms"].sample(rng, 2, 90, dtype)[0]
     attributes = {"max_output_boxes": 200}
     node = plugin_node("PerceptopsNMS", ["boxes", "scores", "thresholds"], attributes, domain="perceptops")
     inputs = [value_like("boxes", boxes), value_like("scores", scores)]
@@ -168,7 +171,7 @@ def test_thresholds_from_a_tensor(rng, dtype):
 @pytest.mark.parametrize("levels", [1, 3, 4])
 def test_tao_attention(rng, dtype, levels):
     def arrays(batch):
-        return samples.deformable_attention(rng, batch, 11, dtype, levels, np.int64)[0]
+        return samples.FILES["deformable_attention"].sample(rng, batch, 11, dtype, levels, np.int64)[0]
 
     check_form(ATTENTION, "nvidia", TAO, arrays, constant=[1, 2], opset=16)
 
@@ -177,7 +180,7 @@ def test_tao_attention(rng, dtype, levels):
 @pytest.mark.parametrize("declared", [["batch", 11, 32], ["batch", 153, 2, 16]])
 def test_tao_attention_with_a_wrong_declared_shape(rng, dtype, declared):
     def arrays(batch):
-        return samples.deformable_attention(rng, batch, 11, dtype, index=np.int64)[0]
+        return samples.FILES["deformable_attention"].sample(rng, batch, 11, dtype, index=np.int64)[0]
 
     def misdeclare(model):
         element_type = model.graph.input[0].type.tensor_type.elem_type
@@ -201,14 +204,14 @@ def test_tao_attention_with_a_wrong_declared_shape(rng, dtype, declared):
 )
 def test_other_attention_exporters(rng, dtype, op_type, domain, attributes):
     def arrays(batch):
-        return samples.deformable_attention(rng, batch, 11, dtype)[0]
+        return samples.FILES["deformable_attention"].sample(rng, batch, 11, dtype)[0]
 
     check_form(op_type, domain, attributes, arrays, constant=[1, 2])
 
 
 def test_half_values_with_float_locations_as_autocast_leaves_them(rng):
     def arrays(batch):
-        value, *rest = samples.deformable_attention(rng, batch, 11, np.float32)[0]
+        value, *rest = samples.FILES["deformable_attention"].sample(rng, batch, 11, np.float32)[0]
         return [value.astype(np.float16), *rest]
 
     check_form(ATTENTION, "TRT", {}, arrays, constant=[1, 2])
@@ -239,7 +242,10 @@ def test_topk(rng, dtype, type_id):
 @pytest.mark.parametrize("attributes", [{"axis": 1, "ignoreBatch": 0}, {"axis": 3, "ignoreBatch": 1}])
 def test_flatten_concat(rng, dtype, attributes):
     check_form(
-        "FlattenConcat_TRT", "", attributes, lambda batch: samples.flatten_concat(rng, batch, 4, dtype)[0]
+        "FlattenConcat_TRT",
+        "",
+        attributes,
+        lambda batch: samples.FILES["flatten_concat"].sample(rng, batch, 4, dtype)[0],
     )
 
 
@@ -250,7 +256,7 @@ def test_an_attribute_may_be_a_tensor(rng, dtype):
         model.graph.node[0].attribute[0].CopyFrom(helper.make_attribute("dense_shape", tensor))
 
     def arrays(batch):
-        return samples.pillar_scatter(rng, batch, 9, np.float32)[0]
+        return samples.FILES["pillar_scatter"].sample(rng, batch, 9, np.float32)[0]
 
     check_form("PillarScatterPlugin", "", {"dense_shape": [7, 8]}, arrays, edit=as_tensor)
 
@@ -261,5 +267,9 @@ def test_an_optional_input_may_be_left_out_by_an_empty_name(rng, dtype):
         model.graph.node[0].input.append("")
 
     check_form(
-        EFFICIENT, "TRT", NMS, lambda batch: samples.nms(rng, batch, 30, dtype)[0], edit=add_empty_name
+        EFFICIENT,
+        "TRT",
+        NMS,
+        lambda batch: samples.FILES["nms"].sample(rng, batch, 30, dtype)[0],
+        edit=add_empty_name,
     )

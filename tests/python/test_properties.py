@@ -9,6 +9,7 @@ from hypothesis.extra.numpy import array_shapes
 
 import perceptops
 import reference
+from operators import quiet
 
 FLOATS = [np.float32, np.float16, ml_dtypes.bfloat16]
 JUNK_FLOATS = [np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0, 3e38, -3e38, 1e-42]
@@ -33,7 +34,7 @@ class Values:
     def _spoiled(self, array, junk):
         return np.where(self.rng.random(array.shape) < self.junk, self.rng.choice(junk, array.shape), array)
 
-    @reference.quiet
+    @quiet
     def floats(self, shape, low, high, dtype=np.float32, junk=JUNK_FLOATS):
         array = self.rng.uniform(low, high, shape)
         return self._spoiled(np.round(array * 4) / 4 if self.coarse else array, junk).astype(dtype)

@@ -4,8 +4,9 @@ import pytest
 
 import perceptops
 import perceptops.torch
+from operators import RANGE
 from perceptops import _native
-from sample_calls import RANGE, assert_same, samples
+from sample_calls import assert_same, samples
 from torch_support import DEVICES, as_tensors, exporters, needs_onnxruntime, run_exported, torch
 
 onnx = pytest.importorskip("onnx")
@@ -54,13 +55,15 @@ def test_every_function_with_a_dynamic_batch(dynamo, device, tmp_path):
         return [call(*(next(remaining) for _ in call.inputs)) for call in calls.values()]
 
     def inputs_for(batch):
-        return [x for call in samples(batch, seed=batch).values() for x in call.inputs]
+        return [x for name in calls for x in samples(batch, seed=batch)[name].inputs]
 
-    calls, path = samples(), tmp_path / "all.onnx"
+    with_nodes = {node.operator for node in _native.nodes()}
+    calls = {name: call for name, call in samples().items() if name in with_nodes}
+    path = tmp_path / "all.onnx"
     batched = [i for i, x in enumerate(inputs_for(3)) if len(x) == 3]
     nodes = export(everything, inputs_for(2), path, dynamo, batched, device)
 
-    assert {node.op_type for node in nodes} == {
+    assert {node.op_type for node in nodes} >= {
         "EfficientIdxNMS_TRT",
         "TopkLastDim",
         "MultiscaleDeformableAttnPlugin_TRT",

@@ -5,7 +5,8 @@ import pytest
 
 import perceptops
 import perceptops.torch
-from sample_calls import attention_inputs, samples
+from operators.deformable_attention import attention_inputs
+from sample_calls import samples
 from torch_support import (
     DEVICES,
     TOLERANCES,

@@ -9,8 +9,9 @@ import pytest
 
 import perceptops
 import perceptops.torch
+from operators.deformable_attention import LEVELS
 from perceptops import _native
-from sample_calls import LEVELS, NAMES, hard_float64_rows, samples
+from sample_calls import FUNCTIONS, NAMES, hard_float64_rows, samples, widened
 from torch_support import DEVICES, Recorder, as_tensors, assert_matches, torch
 
 DIFFERENTIABLE = (
@@ -24,7 +25,7 @@ DIFFERENTIABLE = (
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("batch", [0, 2])
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", FUNCTIONS)
 def test_tensors_give_numpys_results(name, batch, device):
     sample = samples(batch)[name]
     results = sample(*as_tensors(sample.inputs, device, requires_grad=True))
@@ -33,10 +34,10 @@ def test_tensors_give_numpys_results(name, batch, device):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", FUNCTIONS)
 def test_strided_and_wide_tensors(name, device):
     sample = samples()[name]
-    wide = [x.astype(np.float64 if x.dtype.kind == "f" else np.int64) for x in sample.inputs]
+    wide = [widened(x) for x in sample.inputs]
     for arrays in (sample.inputs, wide):
         strided = [torch.stack([x, x], -1)[..., 0] for x in as_tensors(arrays, device)]
         assert_matches(sample(*strided), sample(*arrays))
@@ -58,13 +59,11 @@ def test_lists_and_arrays_follow_the_tensors(device):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("name", [*NAMES, "deformable_attention_backward"])
+@pytest.mark.parametrize("name", NAMES)
 def test_opcheck(name, device):
-    sample = samples()[name.removesuffix("_backward")]
+    sample = samples()[name]
     with Recorder() as recorder:
-        outputs = sample(*as_tensors(sample.inputs, device, requires_grad=True))
-        if name.endswith("_backward"):
-            outputs[0].sum().backward()
+        sample(*as_tensors(sample.inputs, device, requires_grad=True))
     op, arguments = recorder.calls[-1]
     assert op.name() == f"perceptops::{name}"
 
@@ -91,7 +90,11 @@ def test_every_operator_is_an_op_with_the_manuals_arguments():
         (lambda x: perceptops.topk(x, 1, axis=-1e30), ValueError, "topk: axis: expected a 32-bit integer"),
         (lambda x: perceptops.nms(x, x, iou_threshold=10**400), ValueError, "nms: iou_threshold: expected"),
         (lambda x: perceptops.topk(x, None), TypeError, "topk: k: expected a number"),
-        (lambda x: torch.ops.perceptops.topk(x.double(), 1, 0, True), TypeError, "no kernel for float64"),
+        (
+            lambda x: torch.ops.perceptops.topk(x.double(), 1, 0, True),
+            TypeError,
+            "x: expected .* got float64",
+        ),
         (lambda x: perceptops.nms(x, x.to("meta")), ValueError, "nms: scores: expected a tensor on cpu"),
         (lambda x: torch.ops.perceptops.flatten_concat([x, x.to("meta")], 1, False), ValueError, "on meta"),
     ],
@@ -196,10 +199,10 @@ def test_autocast(device):
 
 
 def everything(inputs):
-    return {name: FUNCTIONS[name](*tensors) for name, tensors in inputs.items()}
+    return {name: CALLABLES[name](*tensors) for name, tensors in inputs.items()}
 
 
-FUNCTIONS = {name: sample.function for name, sample in samples().items()}
+CALLABLES = {name: samples()[name].function for name in NAMES}
 
 
 def assert_everything_matches(results, calls):
@@ -213,7 +216,7 @@ def test_compiles_once_for_every_batch_size():
     # The first size is one that no other axis has, or torch would take the two for equal.
     for batch, stance in ((11, "default"), (3, "fail_on_recompile")):
         calls = samples(batch)
-        inputs = {name: as_tensors(call.inputs, requires_grad=True) for name, call in calls.items()}
+        inputs = {name: as_tensors(calls[name].inputs, requires_grad=True) for name in NAMES}
         with torch.compiler.set_stance(stance):
             results = compiled(inputs)
         assert_everything_matches(results, calls)
@@ -224,6 +227,30 @@ def test_compiles_once_for_every_batch_size():
         return torch.autograd.grad(sum(part.square().sum() for part in parts), leaves)
 
     torch.testing.assert_close(gradients(results), gradients(everything(inputs)))
+
+
+@pytest.mark.parametrize("name", sorted(set(FUNCTIONS) - set(NAMES)))
+def test_a_size_that_depends_on_the_data_compiles(name):
+    torch.compiler.reset()
+    compiled = torch.compile(samples()[name].function, fullgraph=True, backend="aot_eager")
+    for seed in range(2):
+        sample = samples(seed=seed)[name]
+        with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
+            assert_matches(compiled(*as_tensors(sample.inputs)), sample())
+
+
+def test_an_exported_program_holds_only_finite_attributes():
+    """AOTInductor stores them as JSON numbers."""
+
+    class Model(torch.nn.Module):
+        def forward(self, boxes, scores):
+            return perceptops.nms(boxes, scores, score_threshold=None, iou_threshold=np.inf).indices
+
+    inputs = torch.rand(1, 3, 4), torch.tensor([[[-np.inf], [np.nan], [-3e38]]])
+    program = torch.export.export(Model(), inputs).run_decompositions()
+    [node] = program.graph.find_nodes(op="call_function", target=torch.ops.perceptops.nms.default)
+    assert np.isfinite([x for x in node.args if isinstance(x, float)]).tolist() == [True, True]
+    assert program.module()(*inputs)[0, :3].tolist() == Model()(*inputs)[0, :3].tolist() == [2, 0, 0]
 
 
 def test_compiling_may_be_the_first_use():
@@ -243,7 +270,7 @@ def test_inductor_with_cuda_graphs():
     compiled = torch.compile(everything, fullgraph=True, mode="reduce-overhead")
     for seed in range(4):  # warm up, record, and replay
         calls = samples(seed=seed)
-        results = compiled({name: as_tensors(call.inputs, "cuda") for name, call in calls.items()})
+        results = compiled({name: as_tensors(calls[name].inputs, "cuda") for name in NAMES})
         assert_everything_matches(results, calls)
 
 
@@ -263,7 +290,7 @@ def test_cuda_graph_replays_on_new_values(name):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", FUNCTIONS)
 def test_runs_on_the_current_stream(name):
     sample = samples()[name]
     sources = as_tensors(sample.inputs, "cuda")

@@ -1,11 +1,18 @@
 """Deformable attention."""
 
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from perceptops._api.annotations import Array
-from perceptops._call.conversions import run_converted
-from perceptops._call.gather import gather, run_on_numpy
+from perceptops._call import call
+
+
+class AttentionGradients(NamedTuple):
+    """What `deformable_attention_backward` gives. Each has the shape and the type of its input."""
+
+    value: Any
+    sampling_locations: Any
+    attention_weights: Any
 
 
 def deformable_attention(
@@ -23,12 +30,32 @@ def deformable_attention(
     Returns:
         [N,Q,M,D].
     """
-    given = [value, spatial_shapes, level_start_index, sampling_locations, attention_weights]
-    if outputs := run_on_numpy("deformable_attention", {}, given):
-        return cast(Array, outputs[0])
-    library, inputs = gather("deformable_attention", given)
-    outputs = run_converted(library, "deformable_attention", {}, inputs)
-    return cast(Array, library.give(outputs)[0])
+    inputs = [value, spatial_shapes, level_start_index, sampling_locations, attention_weights]
+    return cast(Array, call("deformable_attention", inputs, {})[0])
+
+
+def deformable_attention_backward(
+    value: Any,
+    spatial_shapes: Any,
+    level_start_index: Any,
+    sampling_locations: Any,
+    attention_weights: Any,
+    grad_output: Any,
+    *,
+    deterministic: bool = True,
+    out: Sequence[Any] | None = None,
+) -> AttentionGradients:
+    """The gradients of `deformable_attention`, for code that does not use torch's autograd.
+
+    Args:
+        grad_output: [N,Q,M,D], the gradient of the result. The arguments before it are the forward call's.
+        deterministic: With False, a GPU may use atomics for unusual shapes, and the last bits can then vary.
+        out: Three tensors to overwrite with the results. A new one is made in the place of None.
+    """
+    inputs = [value, spatial_shapes, level_start_index, sampling_locations, attention_weights, grad_output]
+    return AttentionGradients(
+        *call("deformable_attention_backward", inputs, {"deterministic": deterministic}, out)
+    )
 
 
 def fused_deformable_attention(
@@ -60,15 +87,11 @@ def fused_deformable_attention(
     Returns:
         [N,Q,M,D].
     """
-    library, inputs = gather(
-        "fused_deformable_attention",
-        (value, spatial_shapes, level_start_index, reference_points, offsets, logits),
-    )
+    inputs = [value, spatial_shapes, level_start_index, reference_points, offsets, logits]
     attributes = {
         "points_per_level": () if points_per_level is None else points_per_level,
         "offset_scale": offset_scale,
         "discrete": discrete,
         "merge_heads": False,
     }
-    outputs = run_converted(library, "fused_deformable_attention", attributes, inputs)
-    return cast(Array, library.give(outputs)[0])
+    return cast(Array, call("fused_deformable_attention", inputs, attributes)[0])

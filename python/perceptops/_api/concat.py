@@ -5,9 +5,8 @@ from collections.abc import Iterable
 from typing import Any, cast
 
 from perceptops._api.annotations import Array
-from perceptops._call import Library
+from perceptops._call import call, library_of
 from perceptops._call.conversions import MAX_RANK
-from perceptops._call.gather import gather, run_on_numpy
 from perceptops._operators import OPERATORS
 
 
@@ -21,32 +20,28 @@ def flatten_concat(inputs: Iterable[Array], *, axis: int = 1) -> Array:
         raise TypeError("flatten_concat: inputs: expected a sequence of tensors, got one tensor")
     if not (given := list(inputs)):
         raise ValueError("flatten_concat: inputs: expected at least one tensor, got none")
-    attributes = {"axis": axis}
-    if outputs := run_on_numpy("flatten_concat", attributes, given):
-        return cast(Array, outputs[0])
-    library, arrays = gather("flatten_concat", given)
-    outputs = library.run_plain("flatten_concat", attributes, arrays, (), ()) or _run_any(
-        library, arrays, attributes
-    )
-    return cast(Array, library.give(outputs)[0])
+    return cast(Array, call("flatten_concat", given, {"axis": axis}, None, (), (), _without_rounding)[0])
 
 
-def _run_any(library: Library, arrays: list[Any], attributes: dict[str, Any]) -> list[Any]:
-    """Never rounds: a type without a kernel is copied as it is."""
+def _without_rounding(arrays: list[Any], attributes: dict[str, Any]) -> list[Any] | None:
+    """Folds a rank that the kernels lack, and copies a type that they lack as it is."""
+    library = library_of(arrays[0])
     shapes = [_as_rows(x.shape) if x.ndim > MAX_RANK else x.shape for x in arrays]
     if any(x.ndim > MAX_RANK for x in arrays):
         library.check_before_copy("flatten_concat", attributes, shapes)
-        arrays = [x.reshape(shape) for x, shape in zip(arrays, shapes, strict=True)]
+        return [
+            flatten_concat([x.reshape(shape) for x, shape in zip(arrays, shapes, strict=True)], **attributes)
+        ]
     types = [library.type_of(x) for x in arrays]
     if all(dtype in OPERATORS["flatten_concat"].inputs[0].types for dtype in types):
-        return library.run("flatten_concat", attributes, arrays)
+        return None
     for position, dtype in enumerate(types):
         if dtype != types[0]:
             raise TypeError(
                 f"flatten_concat: inputs[{position}]: expected {types[0]} like the first, got {dtype}"
             )
     [shape] = library.describe("flatten_concat", attributes, shapes)
-    return [library.join_rows([x.reshape(_as_rows(x.shape)) for x in arrays]).reshape(shape)]
+    return library.give([library.join_rows([x.reshape(_as_rows(x.shape)) for x in arrays]).reshape(shape)])
 
 
 def _as_rows(shape: tuple[int, ...]) -> tuple[int, int]:

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from perceptops._api.annotations import Numbers
-from perceptops._call.conversions import run_converted
-from perceptops._call.gather import gather
+from perceptops._api.records import as_rows, is_records
+from perceptops._call import call, gather
 
 _DERIVED_FEATURES = 6
 
@@ -48,6 +48,7 @@ def voxelize(
 
     Args:
         points: [N,M,C], x y z first. With [M,C] the call is for one cloud, and no result has the axis N.
+            A structured array with the fields x, y and z is one cloud too.
         num_points: [N], or a number for one cloud; clamped to 0..M. None for all points.
         point_cloud_range: Three minima, then three maxima.
         voxel_size: Along x, y and z.
@@ -56,12 +57,14 @@ def voxelize(
         num_features: F, the first so many of a point's C values, xyz minus its voxel's mean, and xyz minus
             its cell's centre. None for all C + 6.
     """
-    if isinstance(points, (list, tuple)) and _is_ragged(points):
+    if is_records(points):
+        points = as_rows("voxelize: points", points)
+    elif isinstance(points, (list, tuple)) and _is_ragged(points):
         raise ValueError(
             "voxelize: points: expected shape [N,M,C] or [M,C], got clouds of different lengths. "
             "Pass them to voxelize_packed, or pad them into one array and pass num_points"
         )
-    library, (points, num_points) = gather("voxelize", (points, num_points))
+    points, num_points = gather("voxelize", [points, num_points])
     if points.ndim not in (2, 3):
         raise ValueError(f"voxelize: points: expected shape [N,M,C] or [M,C], got {list(points.shape)}")
     batchless: tuple[int, ...] = ()
@@ -74,8 +77,8 @@ def voxelize(
         "max_points_per_voxel": max_points_per_voxel,
         "num_features": points.shape[-1] + _DERIVED_FEATURES if num_features is None else num_features,
     }
-    outputs = run_converted(library, "voxelize", attributes, [points, num_points], batchless)
-    return Voxels(*library.give(outputs))
+    inputs = [points] if num_points is None else [points, num_points]
+    return Voxels(*call("voxelize", inputs, attributes, None, batchless))
 
 
 def _is_ragged(items: Sequence[Any]) -> bool:
@@ -109,7 +112,6 @@ def decode_boxes_3d(
         dir_limit_offset: How far the yaw's period is shifted, in periods.
         num_dir_bins: The yaw's period is 2 pi over this.
     """
-    library, inputs = gather("decode_boxes_3d", (class_logits, deltas, direction_logits))
     attributes = {
         "point_cloud_range": point_cloud_range,
         "anchors": anchors,
@@ -119,4 +121,4 @@ def decode_boxes_3d(
         "dir_limit_offset": dir_limit_offset,
         "num_dir_bins": num_dir_bins,
     }
-    return Boxes3D(*library.give(run_converted(library, "decode_boxes_3d", attributes, inputs)))
+    return Boxes3D(*call("decode_boxes_3d", [class_logits, deltas, direction_logits], attributes))

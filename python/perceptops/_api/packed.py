@@ -6,11 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from perceptops._api.annotations import Numbers
-from perceptops._call import Library, shapes_of
-from perceptops._call.conversions import REALS
-from perceptops._call.gather import gather
-
-_STEPS = ("assign_voxels: ", "pack_voxels: ")
+from perceptops._api.records import as_rows, is_records
+from perceptops._call import call
 
 
 class PackedVoxels(NamedTuple):
@@ -41,7 +38,7 @@ def voxelize_packed(
     rounded half up, and a point counts when its cell is inside.
 
     Args:
-        clouds: Each is [M,C], x y z first, with any M.
+        clouds: Each is [M,C], x y z first, with any M; or a structured array with the fields x, y and z.
         point_cloud_range: Three minima, then three maxima.
         voxel_size: Along x, y and z.
         max_voxels: For each cloud; None for no limit.
@@ -57,45 +54,18 @@ def voxelize_packed(
         raise ValueError(
             "voxelize_packed: max_points_per_voxel: expected a number unless mean is set, got None"
         )
-    if not (given := [clouds] if getattr(clouds, "ndim", None) == 2 else list(clouds)):
+    if is_records(clouds) or getattr(clouds, "ndim", None) == 2:
+        clouds = [clouds]
+    given = [
+        as_rows(f"voxelize_packed: clouds[{i}]", x) if is_records(x) else x for i, x in enumerate(clouds)
+    ]
+    if not given:
         raise ValueError("voxelize_packed: clouds: expected at least one cloud, got none")
-    shared = {
+    attributes = {
         "point_cloud_range": point_cloud_range,
         "voxel_size": voxel_size,
+        "max_voxels": 0 if max_voxels is None else max_voxels,
         "max_points_per_voxel": 0 if max_points_per_voxel is None else max_points_per_voxel,
+        "mean": mean,
     }
-    try:
-        return _in_two_steps(given, shared, 0 if max_voxels is None else max_voxels, mean)
-    except (TypeError, ValueError) as error:
-        if not str(error).startswith(_STEPS):
-            raise
-        raise type(error)(f"voxelize_packed: {str(error).partition(': ')[2]}") from None
-
-
-def _in_two_steps(given: list[Any], shared: dict[str, Any], max_voxels: int, mean: bool) -> PackedVoxels:
-    library, clouds = gather("assign_voxels", given)
-    attributes = {**shared, "max_voxels": max_voxels}
-    if not (assigned := library.run_plain("assign_voxels", attributes, clouds, (), ())):
-        clouds = _as_float32(library, clouds, attributes)
-        assigned = library.run("assign_voxels", attributes, clouds)
-    count, *assignment = assigned
-    voxel_count = sum((count if hasattr(count, "tolist") else np.asarray(count)).tolist())
-
-    attributes = {**shared, "voxel_count": voxel_count, "mean": mean}
-    inputs = [*assignment, *clouds]
-    packed = library.run_plain("pack_voxels", attributes, inputs, (), ()) or library.run(
-        "pack_voxels", attributes, inputs
-    )
-    return PackedVoxels(*library.give([*packed, assignment[0]]))
-
-
-def _as_float32(library: Library, clouds: list[Any], attributes: dict[str, Any]) -> list[Any]:
-    types = [library.type_of(cloud) for cloud in clouds]
-    for position, dtype in enumerate(types):
-        if dtype not in REALS:
-            raise TypeError(f"voxelize_packed: clouds[{position}]: expected real numbers, got {dtype}")
-    library.check_before_copy("assign_voxels", attributes, shapes_of(clouds))
-    return [
-        x if dtype == "float32" else library.convert(x, "float32")
-        for x, dtype in zip(clouds, types, strict=True)
-    ]
+    return PackedVoxels(*call("voxelize_packed", given, attributes))

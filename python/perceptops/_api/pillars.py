@@ -7,9 +7,7 @@ from typing import Any, cast
 import numpy as np
 
 from perceptops._api.annotations import Array
-from perceptops._call import Library
-from perceptops._call.conversions import run_converted
-from perceptops._call.gather import gather
+from perceptops._call import call, gather, library_of
 
 
 def pillar_scatter(
@@ -39,7 +37,7 @@ def pillar_scatter(
         raise ValueError(
             "pillar_scatter: expected count for padded rows or batch_size for packed ones, got both"
         )
-    library, inputs = gather("pillar_scatter", (features, coords, count))
+    inputs = gather("pillar_scatter", [features, coords, count])
     batchless: tuple[int, ...] = ()
     if inputs[0].ndim == 2:
         if inputs[2].ndim > 0 and inputs[2].shape[0] != 1:
@@ -48,15 +46,14 @@ def pillar_scatter(
                 "For the rows of voxelize_packed, leave it out and pass batch_size"
             )
         batchless = (0, 1, 2) if inputs[2].ndim == 0 else (0, 1)
-    outputs = run_converted(library, "pillar_scatter", {"dense_shape": dense_shape}, inputs, batchless)
-    if _is_free_to_read(library, inputs[1]):
+    outputs = call("pillar_scatter", inputs, {"dense_shape": dense_shape}, None, batchless)
+    if library_of(inputs[1]).is_free_to_read(inputs[1]):
         _warn_of_packed_rows(np.asarray(inputs[1]), np.asarray(inputs[2]))
-    return cast(Array, library.give(outputs)[0])
+    return cast(Array, outputs[0])
 
 
 def _scatter_packed(features: Any, coords: Any, dense_shape: Sequence[int], batch_size: int | None) -> Any:
-    library, inputs = gather("pillar_scatter", (features, coords))
-    features, coords = inputs
+    features, coords = gather("pillar_scatter", [features, coords])
     if features.ndim != 2:
         raise ValueError(
             f"pillar_scatter: features: expected a count with them, or packed rows [T,C], "
@@ -70,18 +67,7 @@ def _scatter_packed(features: Any, coords: Any, dense_shape: Sequence[int], batc
         samples = (coords if hasattr(coords, "max") else np.asarray(coords))[:, 0]
         batch_size = max(int(samples.max()) + 1, 0) if len(samples) else 0
     attributes = {"dense_shape": dense_shape, "batch_size": batch_size}
-    return library.give(run_converted(library, "packed_pillar_scatter", attributes, inputs))[0]
-
-
-def _is_free_to_read(library: Library, array: Any) -> bool:
-    """Whether its values can be seen without waiting for a GPU or disturbing a trace."""
-    if library.name != "torch":
-        return library.name == "NumPy"
-    if not array.is_cpu:
-        return False
-    from perceptops._call.torch import plain
-
-    return not plain.is_watched() and plain.are_plain([array])
+    return call("packed_pillar_scatter", [features, coords], attributes)[0]
 
 
 def _warn_of_packed_rows(coords: Any, count: Any) -> None:

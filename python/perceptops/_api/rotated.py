@@ -4,13 +4,12 @@ from math import inf
 from typing import Any, Literal
 
 from perceptops._api.suppression import Detections
-from perceptops._call.conversions import run_converted
-from perceptops._call.gather import gather
+from perceptops._call import call, gather
 
 Overlap = Literal["iou", "iou3d", "probiou"]
 
 
-def rotated_iou(a: Any, b: Any, *, aligned: bool = False, overlap: Overlap = "iou") -> Any:
+def rotated_iou(a: Any, b: Any, *, aligned: bool = False, overlap: Overlap = "iou", out: Any = None) -> Any:
     """How much rotated boxes overlap, within 1e-4 of the exact value.
 
     A row of 5 values is (x, y, w, h, angle), in radians, with w along (cos, sin). A row of 7 or more starts
@@ -22,13 +21,13 @@ def rotated_iou(a: Any, b: Any, *, aligned: bool = False, overlap: Overlap = "io
         b: [M,W].
         aligned: Row by row, where M is N.
         overlap: "iou" by area, seen from above; "iou3d" by volume; or "probiou", Ultralytics' measure.
+        out: A tensor to write the result to.
 
     Returns:
         float32 [N,M], or [N] if aligned.
     """
-    library, inputs = gather("rotated_iou", (a, b))
     attributes = {"aligned": aligned, "overlap": overlap}
-    return library.give(run_converted(library, "rotated_iou", attributes, inputs))[0]
+    return call("rotated_iou", [a, b], attributes, None if out is None else [out])[0]
 
 
 def nms_rotated(
@@ -65,7 +64,7 @@ def nms_rotated(
     """
     if max_per_class is not None and max_per_class == 0:
         raise ValueError("nms_rotated: max_per_class: expected at least 1, or None for no limit, got 0")
-    library, inputs = gather("nms_rotated", (boxes, scores, num_boxes, labels))
+    inputs = gather("nms_rotated", [boxes, scores, num_boxes, labels])
     batchless = _fit_ranks(inputs) if inputs[1].ndim in (1, 2) else ()
     attributes = {
         "score_threshold": -inf if score_threshold is None else score_threshold,
@@ -81,8 +80,7 @@ def nms_rotated(
         "greedy": greedy,
         "overlap": overlap,
     }
-    outputs = run_converted(library, "nms_rotated", attributes, inputs, batchless, squeezed=(0,))
-    return Detections(*library.give(outputs))
+    return Detections(*call("nms_rotated", inputs, attributes, None, batchless, squeezed=(0,)))
 
 
 def _fit_ranks(inputs: list[Any]) -> tuple[int, ...]:

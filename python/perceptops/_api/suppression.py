@@ -3,8 +3,7 @@
 from math import inf
 from typing import Any, Literal, NamedTuple
 
-from perceptops._call.conversions import run_converted
-from perceptops._call.gather import gather
+from perceptops._call import call, gather
 
 _BOX_FORMATS = ("corners", "center")
 
@@ -70,9 +69,7 @@ def nms(
     if max_per_class is not None and max_per_class == 0:
         raise ValueError("nms: max_per_class: expected at least 1, or None for no limit, got 0")
     plain = anchors is None and labels is None
-    library, inputs = gather("nms", (boxes, scores) if plain else (boxes, scores, anchors, None, labels))
-    if plain:
-        inputs += [None, None, None]
+    inputs = gather("nms", [boxes, scores] if plain else [boxes, scores, anchors, None, labels])
     batchless: tuple[int, ...] = ()
     if (rank := inputs[1].ndim) < 3:
         if rank == 1:
@@ -93,5 +90,4 @@ def nms(
         "max_per_class": 0 if max_per_class is None else max_per_class,
         "strict": strict,
     }
-    outputs = run_converted(library, "nms", attributes, inputs, batchless, squeezed=(0,))
-    return Detections(*library.give(outputs))
+    return Detections(*call("nms", inputs, attributes, None, batchless, squeezed=(0,)))

@@ -4,9 +4,8 @@ import math
 from numbers import Integral
 from typing import Any, NamedTuple
 
-from perceptops._call import Library
+from perceptops._call import call, library_of
 from perceptops._call.conversions import MAX_RANK, REALS
-from perceptops._call.gather import gather, run_on_numpy
 from perceptops._operators import OPERATORS
 
 
@@ -25,31 +24,28 @@ def topk(x: Any, k: int, *, axis: int = -1, largest: bool = True) -> TopK:
     empty results.
     """
     attributes = {"k": k, "axis": axis, "largest": largest}
-    if outputs := run_on_numpy("topk", attributes, [x]):
-        return TopK._make(outputs)
-    library, (x,) = gather("topk", (x,))
-    outputs = library.run_plain("topk", attributes, [x], (), ()) or _run_any(library, x, attributes)
-    return TopK(*library.give(outputs))
+    return TopK._make(call("topk", [x], attributes, None, (), (), _without_rounding))
 
 
-def _run_any(library: Library, x: Any, attributes: dict[str, Any]) -> list[Any]:
-    """Never rounds: a type without a kernel is ranked as it is."""
-    k, axis = attributes["k"], attributes["axis"]
+def _without_rounding(inputs: list[Any], attributes: dict[str, Any]) -> list[Any] | None:
+    """Folds a rank that the kernels lack, and ranks a type that they lack as it is."""
+    [x], k, axis = inputs, attributes["k"], attributes["axis"]
+    library = library_of(x)
     if x.ndim > MAX_RANK:
         if axis not in range(-x.ndim, x.ndim):
             raise ValueError(f"topk: axis: expected {-x.ndim} to {x.ndim - 1}, got {axis}")
         before, after = x.shape[:axis], x.shape[axis:][1:]
         shape, attributes = (math.prod(before), x.shape[axis], math.prod(after)), {**attributes, "axis": 1}
         library.check_before_copy("topk", {**attributes, "k": 1}, [[max(n, 1) for n in shape]])
-        folded = _run_any(library, x.reshape(shape), attributes)
+        folded = topk(x.reshape(shape), **attributes)
         return [y.reshape((*before, y.shape[1], *after)) for y in folded]
     dtype = library.type_of(x)
     if dtype not in REALS:
         raise TypeError(f"topk: x: expected real numbers, got {dtype}")
     if isinstance(k, Integral) and k == 0:  # the kernels and the node start at 1
         library.describe("topk", {**attributes, "k": 1}, [[max(n, 1) for n in x.shape]])
-        return library.exact_topk(x, 0, int(axis), True)
+        return library.give(library.exact_topk(x, 0, int(axis), True))
     if dtype in OPERATORS["topk"].inputs[0].types:
-        return library.run("topk", attributes, [x])
+        return None
     library.describe("topk", attributes, [x.shape])
-    return library.exact_topk(x, int(k), int(axis), bool(attributes["largest"]))
+    return library.give(library.exact_topk(x, int(k), int(axis), bool(attributes["largest"])))

@@ -1,5 +1,7 @@
-"""The array libraries whose tensors the operators take. torch has a package of its own."""
+"""Runs an operator on the arrays of any library. There is a file for each library, and a folder for torch."""
 
-from perceptops._call.library import Library, shapes_of
+from perceptops._call.call import call
+from perceptops._call.gather import gather, library_of
+from perceptops._call.library import Library
 
-__all__ = ["Library", "shapes_of"]
+__all__ = ["Library", "call", "gather", "library_of"]

@@ -3,9 +3,8 @@
 import sys
 from typing import Any
 
-from perceptops import _native
-from perceptops._call.library import readable
-from perceptops._call.numpy import NUMPY, NumpyLikeLibrary, dtype_named
+from perceptops._call.library import check_device, type_error
+from perceptops._call.numpy import NUMPY, NumpyLikeLibrary
 
 
 class CupyLibrary(NumpyLikeLibrary):
@@ -14,7 +13,10 @@ class CupyLibrary(NumpyLikeLibrary):
     def __init__(self, example: Any) -> None:
         self.xp = sys.modules["cupy"]
         self._index: int = example.device.id
-        self.device = f"cuda:{self._index}"
+
+    @property
+    def device(self) -> str:
+        return f"cuda:{self._index}"
 
     def _on_device(self) -> Any:
         return self.xp.cuda.Device(self._index)
@@ -22,6 +24,10 @@ class CupyLibrary(NumpyLikeLibrary):
     def from_host(self, data: Any) -> Any:
         with self._on_device():
             return self.xp.asarray(NUMPY.from_host(data), blocking=True)
+
+    def empty(self, shape: tuple[int, ...], dtype: str) -> Any:
+        with self._on_device():
+            return super().empty(shape, dtype)
 
     def convert(self, array: Any, dtype: str) -> Any:
         with self._on_device():
@@ -35,19 +41,28 @@ class CupyLibrary(NumpyLikeLibrary):
         with self._on_device():
             return super().join_rows(arrays)
 
-    def _allocate(self, shape: tuple[int, ...], dtype: str) -> tuple[Any, int]:
-        array = self.xp.empty(shape, dtype_named(dtype))
-        return array, array.data.ptr
+    def _memory_of(self, array: Any) -> object:
+        return array.data.ptr
 
-    def run(self, operator: str, attributes: dict[str, Any], inputs: list[Any]) -> list[Any]:
+    def dense(self, array: Any) -> Any:
+        return self.xp.ascontiguousarray(array)
+
+    def context(self) -> tuple[int, int, int]:
+        return self._index, self.xp.cuda.get_current_stream().ptr, 0
+
+    def run(self, *arguments: Any, **named: Any) -> list[Any]:
         with self._on_device():
-            inputs = readable(operator, attributes, inputs, self._is_readable, self.xp.ascontiguousarray)
-            return _native.run(
-                operator,
-                attributes,
-                [None if x is None else self._view(x, x.data.ptr) for x in inputs],
-                self._allocate,
-                self._index,
-                self.xp.cuda.get_current_stream().ptr,
-                0,
-            )
+            return super().run(*arguments, **named)
+
+    def is_writable(self, target: Any) -> bool:
+        is_ours = isinstance(target, self.xp.ndarray) and target.device.id == self._index
+        return is_ours and self.is_readable(target, False)
+
+    def check_target(self, label: str, target: Any) -> None:
+        if not isinstance(target, self.xp.ndarray):
+            raise type_error(label, "a CuPy array like the inputs", target)
+        check_device(label, self.device, CupyLibrary(target).device)
+
+    def copy_to(self, target: Any, array: Any) -> None:
+        with self._on_device():
+            super().copy_to(target, array)

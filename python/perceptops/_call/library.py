@@ -1,64 +1,124 @@
 """What the operators need of an array library."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from perceptops import _native
 from perceptops._operators import OPERATORS, port_at, types_of
 
+Positions = tuple[int, ...]
 Shapes = Sequence[Sequence[Any] | None]
+Targets = list[Any] | None
 
 
-def shapes_of(inputs: Sequence[Any]) -> Shapes:
-    return [None if x is None else x.shape for x in inputs]
+def first_of(inputs: Sequence[Any]) -> Any:
+    """The first input that is given, which tells the library and the device."""
+    for given in inputs:
+        if given is not None:
+            return given
+    return None
 
 
-def output_shapes(operator: str, attributes: dict[str, Any], shapes: Shapes) -> list[Any]:
-    row = OPERATORS[operator]
-    views = [None if x is None else (types_of(row, port_at(row, i))[0], x) for i, x in enumerate(shapes)]
-    return [shape for _, shape in _native.describe(operator, attributes, views)]
+def shapes_of(inputs: Sequence[Any], batchless: Positions = ()) -> Shapes:
+    """As the operator sees them."""
+    return [None if x is None else (1, *x.shape) if i in batchless else x.shape for i, x in enumerate(inputs)]
 
 
-def readable(
-    operator: str,
-    attributes: dict[str, Any],
-    inputs: list[Any],
-    is_readable: Callable[[Any, bool], bool],
-    copy: Callable[[Any], Any],
-) -> list[Any]:
-    """The inputs, with a dense copy of each that the kernels cannot read where it lies.
+def output_shapes(name: str, attributes: dict[str, Any], shapes: Shapes) -> list[Any]:
+    operator = OPERATORS[name]
+    views = [
+        None if x is None else (types_of(operator, port_at(operator, i))[0], x) for i, x in enumerate(shapes)
+    ]
+    return [shape for _, shape in _native.describe(name, attributes, views)]
 
-    `is_readable` is also told whether the input may have strides.
-    """
-    row = OPERATORS[operator]
-    stays = [x is None or is_readable(x, port_at(row, i).strided) for i, x in enumerate(inputs)]
-    if all(stays):
-        return inputs
-    output_shapes(operator, attributes, shapes_of(inputs))  # refuses before anything is copied
-    return [x if is_kept else copy(x) for x, is_kept in zip(inputs, stays, strict=True)]
+
+class Memory(ABC):
+    """How the kernels reach a library's arrays on one device. A type is NumPy's name for it."""
+
+    @abstractmethod
+    def is_readable(self, array: Any, may_have_strides: bool) -> bool: ...
+
+    @abstractmethod
+    def dense(self, array: Any) -> Any: ...
+
+    @abstractmethod
+    def view(self, array: Any) -> "_native.View": ...
+
+    @abstractmethod
+    def allocate(self, shape: tuple[int, ...], dtype: str) -> tuple[Any, object]:
+        """A new array, and its address or a buffer."""
+
+    @abstractmethod
+    def context(self) -> tuple[int, int, int]:
+        """The GPU's index or -1, the stream, and the most CPU threads or 0."""
+
+    def is_writable(self, target: Any) -> bool:
+        """Whether it is this library's array, on this device, and open to the kernels."""
+        return False
+
+    def run(
+        self,
+        name: str,
+        inputs: list[Any],
+        attributes: dict[str, Any],
+        targets: Targets = None,
+        batchless: Positions = (),
+        squeezed: Positions = (),
+    ) -> list[Any]:
+        """The long way, for arrays of types that have kernels. The arguments are those of `call`."""
+        operator = OPERATORS[name]
+        stays = [x is None or self.is_readable(x, port_at(operator, i).strided) for i, x in enumerate(inputs)]
+        if not all(stays):
+            output_shapes(name, attributes, shapes_of(inputs, batchless))  # refuses before anything is copied
+            inputs = [x if is_kept else self.dense(x) for x, is_kept in zip(inputs, stays, strict=True)]
+        if targets is None or not all(x is None or self.is_writable(x) for x in targets):
+            targets = []
+        return _native.run(
+            name,
+            [None if x is None else self.view(x) for x in inputs],
+            attributes,
+            [None if x is None else (x, self.view(x)) for x in targets],
+            batchless,
+            squeezed,
+            self.allocate,
+            *self.context(),
+        )
 
 
 class Library(ABC):
-    """An array library on one device. Its arrays have `shape`, `ndim` and `reshape`.
-
-    A type is NumPy's name for it, such as "float32".
-    """
+    """An array library on one device. Its arrays have `shape`, `ndim` and `reshape`."""
 
     name: str
-    device: object
 
-    def run_plain(
+    @property
+    @abstractmethod
+    def device(self) -> object: ...
+
+    def run_short(
         self,
-        operator: str,
-        attributes: dict[str, Any],
+        name: str,
         inputs: list[Any],
-        batchless: tuple[int, ...],
-        squeezed: tuple[int, ...],
+        attributes: dict[str, Any],
+        targets: Targets,
+        batchless: Positions,
+        squeezed: Positions,
         /,
     ) -> list[Any] | None:
-        """`run_converted` in one trip into C++, or None if the call must go the long way."""
+        """The short way, or None if the call must take the long one."""
         return None
+
+    @abstractmethod
+    def run(
+        self,
+        name: str,
+        inputs: list[Any],
+        attributes: dict[str, Any],
+        targets: Targets,
+        batchless: Positions,
+        squeezed: Positions,
+    ) -> list[Any]:
+        """The long way. Like the short one, it writes to all of the targets or to none."""
 
     def take(self, tensor: Any) -> Any:
         """A caller's tensor as an array to work on."""
@@ -68,26 +128,31 @@ class Library(ABC):
         """Results as the caller's kind of tensor."""
         return arrays
 
-    def with_batch(self, array: Any) -> Any:
-        return array[None]
+    @abstractmethod
+    def check_target(self, label: str, target: Any) -> None:
+        """Raises unless `copy_to` can write to it, given the right type and shape."""
 
-    def without_batch(self, arrays: list[Any]) -> list[Any]:
-        return [array[0, ...] for array in arrays]
+    def copy_to(self, target: Any, array: Any) -> None:
+        target[...] = array
 
-    def without_last_axis(self, array: Any) -> Any:
-        return array[..., 0]
+    def is_free_to_read(self, array: Any) -> bool:
+        """Whether NumPy can see its values without waiting for a GPU or disturbing a trace."""
+        return False
 
-    def describe(self, operator: str, attributes: dict[str, Any], shapes: Shapes) -> list[Any]:
+    def describe(self, name: str, attributes: dict[str, Any], shapes: Shapes) -> list[Any]:
         """Checks attributes and the inputs' shapes, whatever the types, and gives the outputs' shapes."""
-        return output_shapes(operator, attributes, shapes)
+        return output_shapes(name, attributes, shapes)
 
-    def check_before_copy(self, operator: str, attributes: dict[str, Any], shapes: Shapes) -> None:
+    def check_before_copy(self, name: str, attributes: dict[str, Any], shapes: Shapes) -> None:
         """A view may be far larger than memory, so a call is refused before any input is copied."""
-        output_shapes(operator, attributes, shapes)
+        output_shapes(name, attributes, shapes)
 
     @abstractmethod
     def from_host(self, data: Any) -> Any:
         """A NumPy array, a list or a number as an array on this device."""
+
+    @abstractmethod
+    def empty(self, shape: tuple[int, ...], dtype: str) -> Any: ...
 
     @abstractmethod
     def type_of(self, array: Any) -> str: ...
@@ -97,13 +162,18 @@ class Library(ABC):
         """Integers that do not fit saturate, so a wild count or coordinate never wraps into a valid one."""
 
     @abstractmethod
-    def run(self, operator: str, attributes: dict[str, Any], inputs: list[Any]) -> list[Any]:
-        """Runs an operator of the table on arrays of types that it has kernels for."""
-
-    @abstractmethod
     def exact_topk(self, array: Any, k: int, axis: int, largest: bool) -> list[Any]:
         """Top-k with valid arguments that no kernel serves: of another real type, or with a k of 0."""
 
     @abstractmethod
     def join_rows(self, arrays: list[Any]) -> Any:
         """Concatenates matrices of any one type along axis 1."""
+
+
+def type_error(label: str, expected: str, given: Any) -> TypeError:
+    return TypeError(f"{label}: expected {expected}, got {type(given).__module__}.{type(given).__name__}")
+
+
+def check_device(label: str, expected: object, given: object) -> None:
+    if given != expected:
+        raise ValueError(f"{label}: expected a tensor on {expected} like the others, got one on {given}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -9,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from perceptops import _native
-from perceptops._call.library import Library, readable
+from perceptops._call.library import Library, Memory, type_error
+from perceptops._operators import KERNEL_TYPES
 
 # How many candidates beyond k are tried before a wide type's top-k sorts whole rows.
 _SPARE_CANDIDATES = 32
@@ -36,7 +38,7 @@ def _name_of(dtype: np.dtype[Any]) -> str:
     return dtype.name  # NumPy spends microseconds on this
 
 
-class NumpyLikeLibrary(Library):
+class NumpyLikeLibrary(Memory, Library):
     """A library whose module `xp` has NumPy's functions and types."""
 
     xp: Any
@@ -44,13 +46,25 @@ class NumpyLikeLibrary(Library):
     def type_of(self, array: Any) -> str:
         return _name_of(array.dtype)
 
-    def _is_readable(self, array: Any, may_have_strides: bool) -> bool:
+    def is_readable(self, array: Any, may_have_strides: bool) -> bool:
         return bool(array.flags.c_contiguous) or (
             may_have_strides and all(step >= 0 and step % array.itemsize == 0 for step in array.strides)
         )
 
-    def _view(self, array: Any, memory: object) -> _native.View:
-        return self.type_of(array), array.shape, memory, [step // array.itemsize for step in array.strides]
+    @abstractmethod
+    def _memory_of(self, array: Any) -> object:
+        """Its address, or a buffer."""
+
+    def view(self, array: Any) -> _native.View:
+        strides = [step // array.itemsize for step in array.strides]
+        return self.type_of(array), array.shape, self._memory_of(array), strides
+
+    def empty(self, shape: tuple[int, ...], dtype: str) -> Any:
+        return self.xp.empty(shape, dtype_named(dtype))
+
+    def allocate(self, shape: tuple[int, ...], dtype: str) -> tuple[Any, object]:
+        array = self.empty(shape, dtype)
+        return array, self._memory_of(array)
 
     def convert(self, array: Any, dtype: str) -> Any:
         if array.dtype.kind in "iu" and dtype.startswith("int") and not np.can_cast(array.dtype, dtype):
@@ -70,7 +84,8 @@ class NumpyLikeLibrary(Library):
         rows = xp.moveaxis(array, axis, -1)
         length = rows.shape[-1]
         width = min(length, k + _SPARE_CANDIDATES)
-        rounded, indices = self.run("topk", {"k": width, "largest": largest}, [self.convert(rows, "float32")])
+        arguments = "topk", [self.convert(rows, "float32")], {"k": width, "largest": largest}, None, (), ()
+        rounded, indices = self.run_short(*arguments) or self.run(*arguments)
         kth, last = rounded[..., k - 1], rounded[..., -1]
         if width == length or not xp.any((kth == last) | (xp.isnan(kth) & xp.isnan(last))):
             order = self._stable_order(xp.take_along_axis(rows, indices, -1), largest)
@@ -96,14 +111,12 @@ class NumpyLibrary(NumpyLikeLibrary):
     device = "cpu"
     xp = np
 
-    run_plain = _native.NumpyCaller(
-        np.ndarray,
-        {name: np.dtype(name) for name in ("uint8", "float32", "float16", "int32", "int64")},
-        _C_API,
-    ).call
+    run_short = _native.NumpyShortWay(
+        np.ndarray, {name: np.dtype(name) for name in KERNEL_TYPES if name != "bfloat16"}, _C_API
+    ).run
 
-    def _is_readable(self, array: Any, may_have_strides: bool) -> bool:
-        return array.flags.aligned and array.dtype.isnative and super()._is_readable(array, may_have_strides)
+    def is_readable(self, array: Any, may_have_strides: bool) -> bool:
+        return array.flags.aligned and array.dtype.isnative and super().is_readable(array, may_have_strides)
 
     def from_host(self, data: Any) -> Any:
         """Dense, aligned and in the machine's byte order, by a copy if need be."""
@@ -119,12 +132,26 @@ class NumpyLibrary(NumpyLikeLibrary):
     def join_rows(self, arrays: list[Any]) -> Any:
         return super().join_rows([self.from_host(array) for array in arrays])
 
-    def run(self, operator: str, attributes: dict[str, Any], inputs: list[Any]) -> list[Any]:
-        if outputs := self.run_plain(operator, attributes, inputs, (), ()):  # as after a conversion
-            return outputs
-        inputs = readable(operator, attributes, inputs, self._is_readable, self.from_host)
-        views = [None if x is None else self._view(x, x) for x in inputs]
-        return _native.run(operator, attributes, views, np.empty, -1, 0, 0)
+    def _memory_of(self, array: Any) -> object:
+        return array
+
+    def dense(self, array: Any) -> Any:
+        return self.from_host(array)
+
+    def is_free_to_read(self, array: Any) -> bool:
+        return True
+
+    def context(self) -> tuple[int, int, int]:
+        return -1, 0, 0
+
+    def is_writable(self, target: Any) -> bool:
+        return isinstance(target, np.ndarray) and target.flags.writeable and self.is_readable(target, False)
+
+    def check_target(self, label: str, target: Any) -> None:
+        if not isinstance(target, np.ndarray):
+            raise type_error(label, "a NumPy array like the inputs", target)
+        if not target.flags.writeable:
+            raise ValueError(f"{label}: expected an array that can be written to, got a read-only one")
 
 
 NUMPY = NumpyLibrary()

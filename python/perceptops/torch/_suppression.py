@@ -5,9 +5,8 @@ import math
 import torch
 from torch import Tensor
 
-from perceptops._call.conversions import run_converted
-from perceptops._call.torch.library import TorchLibrary
-from perceptops._call.torch.plain import run_plain
+from perceptops._call import call
+from perceptops._call.torch.private import is_watched
 
 _FLOAT32_DIGITS = 24
 
@@ -34,21 +33,17 @@ def _kept(boxes: Tensor, scores: Tensor, idxs: Tensor | None, iou_threshold: flo
         scale = 2.0 ** (_FLOAT32_DIGITS - math.ceil(math.log2(iou_threshold)))
         iou_threshold = math.floor(iou_threshold * scale) / scale
     attributes = {"iou_threshold": iou_threshold}
-    if outputs := run_plain("torchvision_nms", attributes, [boxes, scores, idxs]):
-        count, indices = outputs
-        return indices.resize_(count.item())  # type: ignore[no-any-return]
-
-    library = TorchLibrary(boxes.device)
-    boxes, scores = boxes.detach(), scores.detach()
-    if torch.onnx.is_in_onnx_export():
+    if is_watched() and torch.onnx.is_in_onnx_export():
+        boxes, scores = boxes.detach(), scores.detach()
         if idxs is not None:  # classes are moved apart, as torchvision exports them
             extent = torch.cat([boxes.flatten(), boxes.new_zeros(1)]).abs().max()
             boxes = boxes.float() + idxs.float()[:, None] * (2 * extent.float() + 1)
-        inputs = [boxes[None], scores[None, None], None]
-        indices = run_converted(library, "onnx_nms", attributes, inputs)[1].flatten()
+        indices = call("onnx_nms", [boxes[None], scores[None, None]], attributes)[1].flatten()
     else:
-        inputs = [boxes, _in_float32_order(scores), None if idxs is None else _as_integers(idxs.detach())]
-        indices = run_converted(library, "torchvision_nms", attributes, inputs)[1]
+        inputs = [boxes, _in_float32_order(scores), None if idxs is None else _as_integers(idxs)]
+        count, indices = call("torchvision_nms", inputs, attributes)
+        if type(indices) is Tensor and not is_watched():
+            return indices.resize_(count.item())
     return indices[indices >= 0]  # type: ignore[no-any-return]
 
 
@@ -62,5 +57,5 @@ def _in_float32_order(scores: Tensor) -> Tensor:
 def _as_integers(idxs: Tensor) -> Tensor:
     """Classes often come as a float column of the detections. Equal numbers have equal bits, but for -0."""
     if idxs.is_floating_point():
-        return (idxs.double() + 0.0).view(torch.int64)
-    return idxs.long()
+        return (idxs.detach().double() + 0.0).view(torch.int64)
+    return idxs if idxs.dtype == torch.int64 else idxs.long()

@@ -7,8 +7,8 @@ endif()
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_native NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN perceptops
-  attributes.cpp call.cpp cuda.cpp dlpack.cpp memory.cpp module.cpp plain_call.cpp plain_numpy.cpp plain_torch.cpp
-  tables.cpp)
+  attributes.cpp cuda.cpp dlpack.cpp long_way.cpp memory.cpp module.cpp run.cpp short_numpy.cpp short_torch.cpp
+  short_way.cpp tables.cpp)
 target_link_libraries(_native PRIVATE perceptops_internal)
 # Our CUDA runtime must not meet the one that PyTorch or CuPy has loaded.
 target_link_options(_native PRIVATE LINKER:--exclude-libs,ALL)

@@ -13,15 +13,15 @@ namespace perceptops::python {
 
 namespace nb = nanobind;
 
-void bind_calls(nb::module_& module);
+void bind_long_way(nb::module_& module);
 void bind_dlpack(nb::module_& module);
-void bind_plain_calls(nb::module_& module);
-void bind_plain_numpy(nb::module_& module);
-void bind_plain_torch(nb::module_& module);
+void bind_short_ways(nb::module_& module);
+void bind_short_numpy(nb::module_& module);
+void bind_short_torch(nb::module_& module);
 void bind_tables(nb::module_& module);
 
 inline constexpr std::array kAllTypes{DType::kFloat32, DType::kInt32, DType::kFloat16, DType::kBFloat16,
-                                      DType::kInt64};
+                                      DType::kInt64,   DType::kUInt8, DType::kBool,    DType::kFloat64};
 
 inline nb::str to_str(std::string_view text) { return nb::str(text.data(), text.size()); }
 

@@ -40,8 +40,8 @@ NB_MODULE(_native, module) {
   module.def("cuda_launch_graph", &cuda::launch_graph, WithoutGil());
   module.def("cuda_free_graph", &cuda::release_graph, WithoutGil());
 #endif
-  bind_calls(module);
+  bind_long_way(module);
   bind_dlpack(module);
-  bind_plain_calls(module);
+  bind_short_ways(module);
   bind_tables(module);
 }

@@ -42,7 +42,8 @@ nb::object operator_record(const Operator* op) {
   };
   return record_type()("name"_a = to_str(op->name), "inputs"_a = to_tuple(op->signature.inputs, port_record),
                        "outputs"_a = to_tuple(op->signature.outputs, port_record),
-                       "attributes"_a = to_tuple(op->attributes, field), "internal"_a = op->internal);
+                       "attributes"_a = to_tuple(op->attributes, field), "internal"_a = op->internal,
+                       "counted"_a = op->counted);
 }
 
 nb::object node_record(const ResolvedNode& type) {

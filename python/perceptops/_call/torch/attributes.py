@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from perceptops import _native
+from perceptops._call.torch import private
 
 _KINDS = {"int": int, "float": float, "bool": bool, "str": str}
 
@@ -31,12 +32,9 @@ def schema_values(operator: _native.Operator, attributes: dict[str, Any]) -> dic
     return values
 
 
+@private.constant_when_compiled
 def _numbers_in(array: Any) -> tuple[Any, ...]:
     return tuple(array.reshape(-1).tolist())
-
-
-# What torch.compiler.assume_constant_result does, without importing the compiler.
-_numbers_in._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
 
 def _flattened(value: Any, name: str) -> list[Any]:
@@ -45,9 +43,13 @@ def _flattened(value: Any, name: str) -> list[Any]:
     if isinstance(value, (np.ndarray, np.generic, torch.Tensor)):
         numbers = _numbers_in(value)
         if torch.compiler.is_dynamo_compiling():  # no guard looks inside an array, so the graph must
+            if private.assert_in_graph is None:
+                raise TypeError(f"{name}: expected numbers or a list while compiling, got an array")
             now = torch.as_tensor(value).reshape(-1)
             same = (now == torch.tensor(numbers, dtype=now.dtype, device=now.device)).all()
-            torch._assert_async(same, f"{name}: the array changed after compiling; pass numbers or a list")
+            private.assert_in_graph(
+                same, f"{name}: the array changed after compiling; pass numbers or a list"
+            )
         return list(numbers)
     if isinstance(value, (list, tuple, range)):
         return [number for item in value for number in _flattened(item, name)]

@@ -6,9 +6,10 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch._subclasses.fake_tensor import is_fake
 
 from perceptops import _native
+from perceptops._call.library import first_of
+from perceptops._call.torch import private
 from perceptops._call.torch.nodes import node_call
 from perceptops._call.torch.rules import RULES
 from perceptops._call.torch.schema import DTYPES, views_of
@@ -16,17 +17,16 @@ from perceptops._call.torch.schema import DTYPES, views_of
 
 def is_exporting(inputs: list[Any]) -> bool:
     """The exporter's flag holds for the whole process, so tensors with content are still computed."""
-    if type(inputs[0]) is torch.Tensor:  # spares eager calls the slower tests
+    first = first_of(inputs)
+    if type(first) is torch.Tensor:  # spares eager calls the slower tests
         return False
-    return torch.onnx.is_in_onnx_export() and bool(is_fake(inputs[0]))
+    return torch.onnx.is_in_onnx_export() and bool(private.is_fake(first))
 
 
+@private.constant_when_compiled
 def writes_onnx() -> bool:
     """Whether either exporter is tracing. One falls back on dynamo, which is told to call this for real."""
-    return (torch.compiler.is_exporting() or torch._C._is_tracing()) and torch.onnx.is_in_onnx_export()
-
-
-writes_onnx._dynamo_marked_constant = True  # type: ignore[attr-defined]
+    return (torch.compiler.is_exporting() or private.is_tracing()) and torch.onnx.is_in_onnx_export()
 
 
 def as_nodes(operator: _native.Operator, attributes: dict[str, Any], inputs: list[Any]) -> list[torch.Tensor]:
@@ -37,7 +37,8 @@ def as_nodes(operator: _native.Operator, attributes: dict[str, Any], inputs: lis
 
 def _as_node(operator: _native.Operator, attributes: dict[str, Any], inputs: list[Any]) -> list[torch.Tensor]:
     outputs = _native.describe(operator.name, attributes, views_of(inputs))
-    call = node_call(operator, attributes, inputs, inputs[0].dtype)
+    first = first_of(inputs)
+    call = node_call(operator, attributes, inputs, first.dtype)
     outputs = outputs[: call.output_count]
     results = torch.onnx.ops.symbolic_multi_out(
         call.op_type,
@@ -47,4 +48,4 @@ def _as_node(operator: _native.Operator, attributes: dict[str, Any], inputs: lis
         shapes=[shape for _, shape in outputs],
         version=1,
     )
-    return [result.to(inputs[0].device) for result in results]  # torch makes them on the CPU
+    return [result.to(first.device) for result in results]  # torch makes them on the CPU

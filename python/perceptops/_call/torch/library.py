@@ -5,13 +5,20 @@ from typing import Any
 import numpy as np
 import torch
 
-from perceptops._call import Library
-from perceptops._call.library import Shapes, output_shapes
+from perceptops._call.library import (
+    Library,
+    Positions,
+    Shapes,
+    Targets,
+    check_device,
+    output_shapes,
+    type_error,
+)
 from perceptops._call.numpy import NUMPY
-from perceptops._call.torch import export, gradients, kernels, plain
+from perceptops._call.torch import export, gradients, private
 from perceptops._call.torch.attributes import schema_values
-from perceptops._call.torch.rules import RULES
-from perceptops._call.torch.schema import DTYPES, call_op, type_name
+from perceptops._call.torch.schema import DTYPES, call_op, padded, type_name
+from perceptops._call.torch.short_way import run_unwatched
 from perceptops._operators import OPERATORS
 
 # torch sorts and gathers only some of the unsigned types.
@@ -20,26 +27,61 @@ _SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: t
 
 class TorchLibrary(Library):
     name = "torch"
-    device: torch.device
 
-    def __init__(self, device: torch.device) -> None:
-        self.device = device
+    def __init__(self, example: torch.Tensor) -> None:
+        self._example = example
 
-    def run_plain(
+    @property
+    def device(self) -> torch.device:
+        return self._example.device
+
+    def run_short(
         self,
-        operator: str,
-        attributes: dict[str, Any],
+        name: str,
         inputs: list[Any],
-        batchless: tuple[int, ...],
-        squeezed: tuple[int, ...],
+        attributes: dict[str, Any],
+        targets: Targets,
+        batchless: Positions,
+        squeezed: Positions,
         /,
     ) -> list[Any] | None:
-        if plain.is_watched():
+        if private.is_watched():
             return None
-        outputs = plain.run_unwatched(operator, attributes, inputs, batchless, squeezed)
+        outputs = run_unwatched(name, inputs, attributes, targets, batchless, squeezed)
+        if outputs and targets:  # so autograd notices if it had saved their earlier values
+            torch.autograd.graph.increment_version(
+                [x for x, y in zip(outputs, targets, strict=False) if x is y]
+            )
         if outputs or batchless or squeezed:
             return outputs
-        return gradients.run_plain_and_record(operator, attributes, inputs)
+        return gradients.run_short_and_record(name, inputs, attributes)
+
+    def run(
+        self,
+        name: str,
+        inputs: list[Any],
+        attributes: dict[str, Any],
+        targets: Targets,
+        batchless: Positions,
+        squeezed: Positions,
+    ) -> list[Any]:
+        operator = OPERATORS[name]
+        inputs = [x[None] if i in batchless and x is not None else x for i, x in enumerate(inputs)]
+        run = export.as_nodes if export.is_exporting(inputs) else call_op
+        outputs = run(operator, schema_values(operator, attributes), padded(operator, inputs))
+        outputs = [x[..., 0] if i in squeezed else x for i, x in enumerate(outputs)]
+        return [x[0] for x in outputs] if 0 in batchless else outputs
+
+    def check_target(self, label: str, target: Any) -> None:
+        if not isinstance(target, torch.Tensor):
+            raise type_error(label, "a torch tensor like the inputs", target)
+        check_device(label, self.device, target.device)
+
+    def copy_to(self, target: torch.Tensor, array: torch.Tensor) -> None:
+        target.copy_(array)
+
+    def is_free_to_read(self, array: torch.Tensor) -> bool:
+        return not private.is_watched() and type(array) is torch.Tensor and array.is_cpu
 
     def from_host(self, data: Any) -> torch.Tensor:
         if not isinstance(data, (np.ndarray, np.generic)):
@@ -50,6 +92,9 @@ class TorchLibrary(Library):
         if NUMPY.type_of(array) == "bfloat16":
             return torch.as_tensor(array.view(np.int16), device=self.device).view(torch.bfloat16)
         return torch.as_tensor(array, device=self.device)
+
+    def empty(self, shape: tuple[int, ...], dtype: str) -> torch.Tensor:
+        return torch.empty(shape, dtype=DTYPES[dtype], device=self.device)
 
     def type_of(self, array: torch.Tensor) -> str:
         return type_name(array.dtype)
@@ -63,28 +108,17 @@ class TorchLibrary(Library):
             array = array.long().clamp(limits.min, limits.max)
         return array.to(DTYPES[dtype])
 
-    def run(self, operator: str, attributes: dict[str, Any], inputs: list[Any]) -> list[Any]:
-        row = OPERATORS[operator]
-        attributes = schema_values(row, attributes)
-        if operator not in RULES:  # it is no op
-            return kernels.run(row, attributes, inputs)
-        if export.is_exporting(inputs):
-            return export.as_nodes(row, attributes, inputs)
-        if plain.is_watched() or not plain.are_plain(inputs) or torch._C._is_any_autocast_enabled():
-            return call_op(row, attributes, inputs)
-        return list(gradients.with_autograd(row, attributes, inputs))  # where the dispatcher would go first
-
-    def describe(self, operator: str, attributes: dict[str, Any], shapes: Shapes) -> list[Any]:
-        row = OPERATORS[operator]
-        attributes = schema_values(row, attributes)
-        if not (torch.compiler.is_dynamo_compiling() or torch._C._is_tracing()):
-            return output_shapes(operator, attributes, shapes)
+    def describe(self, name: str, attributes: dict[str, Any], shapes: Shapes) -> list[Any]:
+        operator = OPERATORS[name]
+        attributes = schema_values(operator, attributes)
+        if not (torch.compiler.is_dynamo_compiling() or private.is_tracing()):
+            return output_shapes(name, attributes, shapes)
         blanks = [None if x is None else torch.empty(x, dtype=torch.float32, device="meta") for x in shapes]
-        return [output.shape for output in call_op(row, attributes, blanks)]
+        return [output.shape for output in call_op(operator, attributes, blanks)]
 
-    def check_before_copy(self, operator: str, attributes: dict[str, Any], shapes: Shapes) -> None:
-        if not (torch.compiler.is_compiling() or torch._C._is_tracing()):
-            self.describe(operator, attributes, shapes)
+    def check_before_copy(self, name: str, attributes: dict[str, Any], shapes: Shapes) -> None:
+        if not (torch.compiler.is_compiling() or private.is_tracing()):
+            self.describe(name, attributes, shapes)
 
     def exact_topk(self, array: torch.Tensor, k: int, axis: int, largest: bool) -> list[Any]:
         if k == 0:

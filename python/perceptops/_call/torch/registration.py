@@ -9,16 +9,12 @@ from typing import Any
 import torch
 
 from perceptops import _native
-from perceptops._call.torch import export, gradients, kernels, torchscript
+from perceptops._call.torch import export, gradients, kernels, private, torchscript
 from perceptops._call.torch.rules import RULES
 from perceptops._call.torch.schema import as_results, call_op, op_name, schema_of, split_arguments, type_name
 from perceptops._operators import OPERATORS, has_kernel
 
 _Registry: Any = torch.library.Library  # it has no annotations
-
-_AUTOCAST_KEYS = torch._C.DispatchKeySet(torch._C.DispatchKey.AutocastCPU) | torch._C.DispatchKeySet(
-    torch._C.DispatchKey.AutocastCUDA
-)
 
 
 def register() -> object:
@@ -26,15 +22,19 @@ def register() -> object:
     registry = _Registry("perceptops", "DEF")
     for operator in map(OPERATORS.__getitem__, RULES):
         name = op_name(operator)
-        registry.define(schema_of(operator), tags=(torch.Tag.pt2_compliant_tag,))
+        waits = (torch.Tag.dynamic_output_shape, torch.Tag.cudagraph_unsafe) if operator.counted else ()
+        registry.define(schema_of(operator), tags=(torch.Tag.pt2_compliant_tag, *waits))
         for key, kernel in (
             ("CPU", kernels.run),
             ("CUDA", kernels.run),
-            ("Autograd", _with_autograd),
-            ("AutocastCPU", _with_autocast),
-            ("AutocastCUDA", _with_autocast),
+            ("AutocastCPU", partial(_with_autocast, "cpu")),
+            ("AutocastCUDA", partial(_with_autocast, "cuda")),
         ):
             registry.impl(name, _as_op(operator, kernel), key)
+        if private.AUTOGRAD:
+            registry.impl(name, _as_op(operator, _with_autograd), "Autograd")
+        else:
+            gradients.register_publicly(operator, registry)
         torch.library.register_fake(f"perceptops::{name}", _as_op(operator, kernels.describe), lib=registry)
         torch.library.register_vmap(f"perceptops::{name}", partial(_for_each_item, operator), lib=registry)
         torchscript.register(operator)
@@ -89,14 +89,20 @@ def _for_each_item(operator: _native.Operator, info: Any, in_dims: Sequence[Any]
     return as_results(outputs), as_results([0] * len(outputs))
 
 
-def _with_autocast(operator: _native.Operator, attributes: dict[str, Any], inputs: list[Any]) -> Any:
+def _with_autocast(
+    device: str, operator: _native.Operator, attributes: dict[str, Any], inputs: list[Any]
+) -> Any:
     """Widens what autocast left in a mix that no kernel reads. Narrowing would only add a copy."""
     types = [None if x is None else type_name(x.dtype) for x in inputs]
     is_mixed_list = operator.inputs[-1].repeated and len(set(types)) > 1
-    with torch._C._ExcludeDispatchKeyGuard(_AUTOCAST_KEYS):
+    was_enabled = torch.is_autocast_enabled(device)
+    torch.set_autocast_enabled(device, False)
+    try:
         for position, dtype in enumerate(types):
             if dtype in ("float16", "bfloat16") and (
                 is_mixed_list or not has_kernel(operator, position, types)
             ):
                 inputs[position] = inputs[position].float()
         return call_op(operator, attributes, inputs)
+    finally:
+        torch.set_autocast_enabled(device, was_enabled)

@@ -24,5 +24,4 @@ _FORWARD = Rule(_gradient, saved=lambda inputs, _: inputs)
 RULES = {
     "deformable_attention": _FORWARD,
     "fused_deformable_attention": _FORWARD,
-    "fused_deformable_attention_backward": Rule(),
 }

@@ -49,8 +49,4 @@ def _export_torchscript(
     return [*outputs, g.op("Cast", total, to_i=_ONNX_INT32)]
 
 
-RULES = {
-    "voxelize": Rule(export=_export, export_torchscript=_export_torchscript),
-    "assign_voxels": Rule(),
-    "pack_voxels": Rule(),
-}
+RULES = {"voxelize": Rule(export=_export, export_torchscript=_export_torchscript)}

@@ -6,7 +6,7 @@
 #include <functional>
 
 #include "core/strides.h"
-#include "hosts/python/plain_call.h"
+#include "hosts/python/short_way.h"
 
 namespace perceptops::python {
 namespace {
@@ -36,18 +36,21 @@ DType type_of(const nb::dlpack::dtype& type) {
     return Code{type.code} == code && type.bits == bits && type.lanes == 1;
   };
   if (is(Code::Float, 32)) return DType::kFloat32;
+  if (is(Code::Float, 64)) return DType::kFloat64;
   if (is(Code::Float, 16)) return DType::kFloat16;
   if (is(Code::Bfloat, 16)) return DType::kBFloat16;
   if (is(Code::Int, 32)) return DType::kInt32;
+  if (is(Code::UInt, 8)) return DType::kUInt8;
+  if (is(Code::Bool, 8)) return DType::kBool;
   return is(Code::Int, 64) ? DType::kInt64 : DType::kNone;
 }
 
 void* data_of(const dltensor& tensor) { return static_cast<std::byte*>(tensor.data) + tensor.byte_offset; }
 
-class TorchCaller final : public PlainCaller {
+class TorchShortWay final : public ShortWay {
  public:
-  TorchCaller(const nb::capsule& table, const nb::dict& types, const nb::dict& torch)
-      : PlainCaller(types),
+  TorchShortWay(const nb::capsule& table, const nb::dict& types, const nb::dict& torch)
+      : ShortWay(types),
         table_(table_in(table)),
         tensor_type_(torch["Tensor"]),
         parameter_type_(torch["Parameter"]),
@@ -117,8 +120,8 @@ class TorchCaller final : public PlainCaller {
 
 }  // namespace
 
-void bind_plain_torch(nb::module_& module) {
-  nb::class_<TorchCaller, PlainCaller>(module, "TorchCaller")
+void bind_short_torch(nb::module_& module) {
+  nb::class_<TorchShortWay, ShortWay>(module, "TorchShortWay")
       .def(nb::init<const nb::capsule&, const nb::dict&, const nb::dict&>());
 }
 

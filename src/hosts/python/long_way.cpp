@@ -6,12 +6,12 @@
 #include <vector>
 
 #include "core/operator.h"
-#include "core/strides.h"
 #include "hosts/python/address.h"
 #include "hosts/python/attributes.h"
 #include "hosts/python/bindings.h"
 #include "hosts/python/cuda.h"
 #include "hosts/python/memory.h"
+#include "hosts/python/run.h"
 
 // The long way to run any operator of the table, or only its shape rule. The Python package views the arrays
 // and allocates, so it serves every array library.
@@ -76,6 +76,7 @@ class PythonAlgebra final : public DimAlgebra {
   }
 
   [[nodiscard]] nb::object object_of(const Dim& dim) const {
+    if (dim.is_counted()) return nb::none();
     for (const nb::object& symbol : symbols_) {
       if (symbol.ptr() == dim.symbol()) return symbol;
     }
@@ -109,70 +110,69 @@ nb::list describe(std::string_view name, const nb::dict& attributes, const nb::l
   return outputs;
 }
 
-/// What `allocate` gave: an array with its address, or one that is a buffer.
-struct Allocation {
-  explicit Allocation(const nb::object& made) {
-    const bool has_address = nb::isinstance<nb::tuple>(made);
-    array = has_address ? nb::object(made[0]) : made;
-    data = pointer_of(has_address ? nb::object(made[1]) : made);
+class PythonAllocator final : public Allocator {
+ public:
+  /// `allocate` gives a new array and its memory.
+  PythonAllocator(nb::handle allocate, MissingAxes missing) : allocate_(allocate), missing_(missing) {}
+
+  [[nodiscard]] Allocation output(std::size_t position, const Output& output) const override {
+    return make(missing_.trimmed(position, output.shape), output.dtype);
   }
 
-  nb::object array;
-  void* data;
+  [[nodiscard]] Allocation gpu_workspace(std::size_t bytes) const override {
+    return make({static_cast<std::int64_t>(bytes)}, DType::kUInt8);
+  }
+
+ private:
+  [[nodiscard]] Allocation make(const Shape& shape, DType dtype) const {
+    const nb::object made = allocate_(to_tuple(shape, std::identity()), to_str(name_of(dtype)));
+    return {made[0], pointer_of(made[1])};
+  }
+
+  nb::handle allocate_;
+  MissingAxes missing_;
 };
 
-nb::list allocate_and_run(const BoundOperator& bound, std::span<const Input> inputs, nb::handle allocate,
-                          Context context) {
-  Plan plan = bound.plan(inputs, context.device);
-  context.workspace_bytes = plan.workspace.preferred;
-  const bool on_cpu = context.device == Device::kCpu;
-  nb::list arrays;
-  for (Output& output : plan.outputs) {
-    const auto shape = to_tuple(output.shape, std::identity());
-    const Allocation made(allocate(shape, to_str(name_of(output.dtype))));
-    arrays.append(made.array);
-    output.data = made.data;
-    if (on_cpu) ask_for_huge_pages(made.data, output.bytes());
+/// A view is a type's name, a shape, memory, and strides or None.
+Input tensor_in(const Operator& op, std::size_t position, nb::handle view) {
+  const auto number = [](nb::handle item) { return nb::cast<std::int64_t>(item); };
+  Input tensor{pointer_of(view[2]), type_named(nb::cast<std::string_view>(nb::object(view[0]))),
+               shape_of<std::int64_t>(op, position, view, number)};
+  if (const nb::object steps = view[3]; !steps.is_none()) {
+    for (const nb::handle step : steps) tensor.strides.push_back(number(step));
   }
-  const HostWorkspace own = host_workspace(on_cpu ? context.workspace_bytes : 0);
-  context.workspace = own.get();
-  std::optional<Allocation> workspace;
-  if (!on_cpu && context.workspace_bytes > 0) {
-    context.workspace = workspace.emplace(allocate(nb::make_tuple(context.workspace_bytes), "uint8")).data;
-  }
-  {
-    const nb::gil_scoped_release release;
-    bound.run_planned(inputs, plan.outputs, Call{context});
-  }
-  return arrays;
+  return tensor;
 }
 
-nb::list run(std::string_view name, const nb::dict& attributes, const nb::list& given, nb::handle allocate,
-             int device, std::uintptr_t stream, int max_threads) {
+nb::list run(std::string_view name, const nb::list& views, const nb::dict& attributes,
+             const nb::list& targets, const nb::tuple& batchless, const nb::tuple& squeezed,
+             nb::handle allocate, int device, std::uintptr_t stream, int max_threads) {
   const auto bound = bind_operator(name, attributes);
-  const Types types = checked_types(*bound, given);
-  std::vector<Input> inputs(given.size());
-  for (std::size_t i = 0; i < inputs.size(); ++i) {
-    if (types.inputs[i] == DType::kNone) continue;
-    const nb::object input = given[i];
-    const auto number = [](nb::handle item) { return nb::cast<std::int64_t>(item); };
-    Input& tensor = inputs[i];
-    tensor = {pointer_of(input[2]), types.inputs[i], shape_of<std::int64_t>(bound->op(), i, input, number)};
-    if (const nb::object steps = input[3]; !steps.is_none()) {
-      for (const nb::handle step : steps) tensor.strides.push_back(number(step));
-      if (is_dense(tensor.shape, tensor.strides)) tensor.strides = {};
+  static_cast<void>(checked_types(*bound, views));
+  Request request{.missing = {batchless, squeezed},
+                  .inputs = std::vector<Input>(views.size()),
+                  .device = device,
+                  .context = {.device = device == kCpu ? Device::kCpu : Device::kCuda,
+                              .stream = pointer_to(stream),
+                              .max_threads = max_threads}};
+  for (std::size_t i = 0; i < request.inputs.size(); ++i) {
+    if (const nb::object view = views[i]; !view.is_none()) {
+      request.inputs[i] = tensor_in(bound->op(), i, view);
+      request.missing.complete(i, request.inputs[i]);
     }
   }
-  const cuda::DeviceScope scope(device);
-  return allocate_and_run(*bound, inputs, allocate,
-                          {.device = device < 0 ? Device::kCpu : Device::kCuda,
-                           .stream = pointer_to(stream),
-                           .max_threads = max_threads});
+  for (const nb::handle pair : targets) {
+    std::optional<Target>& target = request.targets.emplace_back();
+    if (!pair.is_none()) target = Target{pair[0], tensor_in(bound->op(), 0, pair[1])};
+  }
+  const cuda::DeviceScope scope(device);  // A plan may ask the device about itself.
+  return allocate_and_run(*bound, bound->plan(request.inputs, request.context.device), request,
+                          PythonAllocator(allocate, request.missing));
 }
 
 }  // namespace
 
-void bind_calls(nb::module_& module) {
+void bind_long_way(nb::module_& module) {
   module.def("describe", &describe);
   module.def("run", &run);
 }

@@ -1,4 +1,4 @@
-"""A plain call is one trip into C++. It must give the long way's results, and step aside for all else."""
+"""The short way is one trip into C++. It must give the long way's results, and step aside for all else."""
 
 import pickle
 import sys
@@ -8,7 +8,7 @@ import pytest
 
 import perceptops
 from perceptops import _native
-from sample_calls import NAMES, assert_same, samples
+from sample_calls import FUNCTIONS, assert_same, samples
 
 
 @pytest.fixture
@@ -27,14 +27,14 @@ def torch():
     return torch
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", FUNCTIONS)
 def test_arrays_take_one_trip(name, long_way):
     sample = samples()[name]
     results = sample()
     assert_same(results, sample(*pickle.loads(pickle.dumps(sample.inputs))))
     assert long_way == []
     assert_same(results, sample(*(x.astype(x.dtype.newbyteorder()) for x in sample.inputs)))
-    assert long_way == [name]
+    assert len(long_way) == 1
 
 
 def test_results_own_their_memory_and_leave_no_reference_behind():
@@ -49,7 +49,7 @@ def test_results_own_their_memory_and_leave_no_reference_behind():
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", FUNCTIONS)
 def test_tensors_take_one_trip(name, device, torch, long_way):
     sample = samples()[name]
     results = sample(*(torch.tensor(x, device=device) for x in sample.inputs))

@@ -1,7 +1,7 @@
 #include <cstddef>
 #include <vector>
 
-#include "hosts/python/plain_call.h"
+#include "hosts/python/short_way.h"
 
 namespace perceptops::python {
 namespace {
@@ -15,7 +15,10 @@ struct ArrayFields {
   Py_ssize_t* strides;
   PyObject* base;
   PyObject* type;
+  int flags;
 };
+
+constexpr int kWritable = 0x400;
 
 const ArrayFields& fields_of(nb::handle array) { return *reinterpret_cast<const ArrayFields*>(array.ptr()); }
 
@@ -28,10 +31,10 @@ NewArray new_array_in(const nb::capsule& table) {
   return reinterpret_cast<NewArray>(static_cast<void**>(table.data())[kSlot]);
 }
 
-class NumpyCaller final : public PlainCaller {
+class NumpyShortWay final : public ShortWay {
  public:
-  NumpyCaller(nb::object array_type, const nb::dict& types, const nb::capsule& table)
-      : PlainCaller(types), array_type_(std::move(array_type)), new_array_(new_array_in(table)) {
+  NumpyShortWay(nb::object array_type, const nb::dict& types, const nb::capsule& table)
+      : ShortWay(types), array_type_(std::move(array_type)), new_array_(new_array_in(table)) {
     for (const DType type : kAllTypes) {
       if (const nb::str name = to_str(name_of(type)); types.contains(name))
         known_.emplace_back(types[name], type);
@@ -60,7 +63,7 @@ class NumpyCaller final : public PlainCaller {
       if (fields.strides[axis] % size != 0) return std::nullopt;
       tensor.strides.push_back(fields.strides[axis] / size);
     }
-    return View{tensor};
+    return View{tensor, kCpu, (fields.flags & kWritable) != 0};
   }
 
   [[nodiscard]] std::optional<Context> context_on(int /*device*/) const override { return Context{}; }
@@ -87,8 +90,8 @@ class NumpyCaller final : public PlainCaller {
 
 }  // namespace
 
-void bind_plain_numpy(nb::module_& module) {
-  nb::class_<NumpyCaller, PlainCaller>(module, "NumpyCaller")
+void bind_short_numpy(nb::module_& module) {
+  nb::class_<NumpyShortWay, ShortWay>(module, "NumpyShortWay")
       .def(nb::init<nb::object, const nb::dict&, const nb::capsule&>());
 }
 

@@ -1,0 +1,5 @@
+"""TensorRT-YOLO's rotated NMS node."""
+
+from operators import nms_rotated
+
+sample = nms_rotated.sample
