@@ -41,6 +41,7 @@ def _parser() -> argparse.ArgumentParser:
     suites.add_argument("--pytorch", action="store_true", help="time a training step and whole models")
     suites.add_argument("--onnx", action="store_true", help="time ONNX files before and after `optimize`")
     suites.add_argument("--nms", action="store_true", help="time NMS on whole heads, and as a stand-in")
+    parser.add_argument("--alone", action="store_true", help="time the operators without their peers")
     parser.add_argument("--stock", type=Path, help="JSON with the times of our TensorRT plugins and NVIDIA's")
     parser.add_argument(
         "--output", type=Path, default=Path("perceptops-results"), help="default: %(default)s"
@@ -50,10 +51,9 @@ def _parser() -> argparse.ArgumentParser:
 
 def _suite(options: argparse.Namespace, device: str) -> tuple[str, dict[str, Measure]]:
     """The name of its files, and its rows."""
+    measure = partial(operators.measure, with_peers=not options.alone)
     if options.sweep:
-        return f"{device}-sweep", {
-            name: partial(operators.measure, make) for name, make in rows.SWEEP.items()
-        }
+        return f"{device}-sweep", {name: partial(measure, make) for name, make in rows.SWEEP.items()}
     if options.nms:
         return f"{device}-nms", suppression.ROWS
     if options.onnx:
@@ -66,9 +66,7 @@ def _suite(options: argparse.Namespace, device: str) -> tuple[str, dict[str, Mea
             "train/encoder": partial(training.measure, attention),
             **models.rows(device),
         }
-    suite: dict[str, Measure] = {
-        name: partial(operators.measure, make) for name, make in rows.DEPLOYED.items()
-    }
+    suite: dict[str, Measure] = {name: partial(measure, make) for name, make in rows.DEPLOYED.items()}
     if device == "cpu":
         suite |= {
             name: partial(operators.measure, make, with_peers=False)

@@ -40,10 +40,21 @@ def test_a_run_writes_times_and_names_each_peer(bench, capsys, device, tmp_path)
     assert (tmp_path / f"{device}.png").exists() or "matplotlib is not installed" in printed
 
 
-@pytest.mark.parametrize("module", ["bench", "bench.report"])
+@pytest.mark.parametrize("module", ["bench", "bench.report", "bench.compare"])
 def test_the_commands_start(module):
     done = subprocess.run([sys.executable, "-m", module, "--help"], cwd=ROOT, capture_output=True, text=True)
     assert done.stdout.startswith(f"usage: python -m {module} "), done.stderr
+
+
+def test_two_builds_are_compared_row_by_row(bench, capsys):
+    compare = bench("compare")
+    compare.main([sys.executable, "--rounds", "1", "--device", "cpu", "--rows", "call/topk"])
+    assert capsys.readouterr().out.splitlines()[1].split()[0] == "call/topk"
+    old = {"level": 10, "slower": 10, "broken": 10, "added": np.inf}
+    assert compare.report(old, {"level": 10.9, "slower": 11.1, "broken": np.inf, "added": 5}) == [
+        "slower",
+        "broken",
+    ]
 
 
 def test_the_manuals_runs_choose_rows(bench, manual_block, monkeypatch, tmp_path):
