@@ -95,7 +95,7 @@ def topk_model(x, source, **attributes):
 def test_topk_is_swapped_and_gives_the_same_bytes(convert, source):
     model = topk_model(X, source)
     converted, printed = convert(model, "--topk")
-    assert f"swapped TopK select, with k = {K}" in printed
+    assert f"rewrote TopK select: TopkLastDim, with k = {K}" in printed
     onnx.checker.check_model(converted, full_check=True)
     swapped, widen = converted.graph.node[:2]
     assert (swapped.op_type, len(swapped.input), widen.op_type) == ("TopkLastDim", 1, "Cast")
@@ -104,19 +104,18 @@ def test_topk_is_swapped_and_gives_the_same_bytes(convert, source):
         "k": K,
         "axis": -1,
         "is_largest": 1,
-        "type_id": 0,
         "plugin_version": b"1",
         "plugin_namespace": b"perceptops",
     }
     assert_same_bytes(run_model(converted, {"x": X}), run_model(model, {"x": X}))
 
 
-@pytest.mark.parametrize(("dtype", "type_id"), [(np.float16, 1), (np.int32, 3)])
-def test_topk_keeps_type_axis_and_direction(convert, dtype, type_id):
+@pytest.mark.parametrize("dtype", [np.float16, np.int32])
+def test_topk_keeps_type_axis_and_direction(convert, dtype):
     feeds = {"x": np.ascontiguousarray(X.T[None], dtype)}
     model = topk_model(feeds["x"], "initializer", axis=1, largest=0)
     converted, _ = convert(model, "--topk")
-    assert attributes_of(converted.graph.node[0])["type_id"] == type_id
+    assert converted.graph.node[0].op_type == "TopkLastDim"
     assert_same_bytes(run_model(converted, feeds), run_model(model, feeds))
 
 
@@ -161,7 +160,7 @@ def test_topk_with_k_and_direction_from_the_call_of_a_function(convert):
 @pytest.mark.parametrize(
     ("dtype", "k", "note"),
     [
-        (np.float32, 3840, "found no TopK node with k past 3840"),
+        (np.float32, 3840, "found nothing to rewrite"),
         (np.float32, None, "left TopK select: its k is the input k"),
         (np.int64, 3841, "left TopK select: perceptops has no top-k of int64 values"),
     ],
@@ -242,7 +241,7 @@ def contents(folder):
 
 def test_external_weights_are_kept(cli, external):
     before = contents("source")
-    assert "swapped" in cli("convert", "source/in.onnx", "new/out.onnx", "--topk").stdout
+    assert "rewrote" in cli("convert", "source/in.onnx", "new/out.onnx", "--topk").stdout
     assert contents("source") == before
     shutil.rmtree("source")
     assert sorted(path.name for path in Path("new").iterdir()) == ["out.onnx", "out.onnx.data"]

@@ -55,7 +55,7 @@ def test_inspect_lists_plugin_nodes_and_whether_they_are_served(cli):
         "  ProposalLayer_TRT -> rois",
         '    domain "", version "1", namespace ""',
         "    not served: perceptops has no node of this name",
-        "TopK large has k = 4000, past TensorRT's limit of 3840: see `perceptops convert --topk`",
+        "TopK large has a k past TensorRT's limit of 3840: see `perceptops convert --topk`",
         "`perceptops optimize` would rewrite TopK large: TopkLastDim, with k = 4000",
     ]
 

@@ -81,7 +81,7 @@ def suppression(limit=7, iou=0.5, score=0.25, *, fed=(), anchors=ANCHORS, opset=
 )
 def test_suppression_keeps_onnx_runtimes_rows(settings):
     model, feeds = suppression(**settings)
-    optimized, report = perceptops.onnx.optimize(model)
+    optimized, report = perceptops.onnx.optimize(model, device="cuda")
     assert report.rewritten == [("NonMaxSuppression nms", "PerceptopsOnnxNMS")]
     assert "NonMaxSuppression" not in op_types(optimized)
     for anchors in (ANCHORS, 1, 0) if "anchors" in settings else (ANCHORS,):
@@ -172,7 +172,7 @@ def test_a_copy_gives_the_cpus_results_on_the_cuda_provider():
         model, feeds = suppression(**settings)
         cases.append((model, feeds | candidates()))
     for model, feeds in cases:
-        optimized, _ = perceptops.onnx.optimize(model)
+        optimized, _ = perceptops.onnx.optimize(model, device="cuda")
         assert_outputs(run_model(optimized, feeds, provider=provider), run_model(model, feeds))
 
 
@@ -186,7 +186,7 @@ def test_a_path_or_an_ir_model_gives_the_same_and_is_not_changed():
     before = ir.to_proto(given)
     assert ir.to_proto(perceptops.onnx.optimize(given)[0]).graph.node == wanted.graph.node
     assert ir.to_proto(given) == before
-    assert str(perceptops.onnx.optimize(wanted)[1]) == "found no GridSample, NonMaxSuppression or TopK node"
+    assert str(perceptops.onnx.optimize(wanted)[1]) == "found nothing to rewrite"
     with pytest.raises(TypeError, match="or a path, got bytes"):
         perceptops.onnx.optimize(model.SerializeToString())
 
@@ -199,7 +199,7 @@ def saved():
 
 
 def test_the_command_compares_both_files(cli):
-    model, _ = suppression()
+    model, _ = suppression(score=None)
     onnx.save(model, "in.onnx")
     np.savez("in.npz", **candidates())
     assert "would rewrite NonMaxSuppression nms: PerceptopsOnnxNMS" in cli("inspect", "in.onnx").stdout
@@ -227,19 +227,3 @@ def test_wrong_sample_inputs_leave_no_file(cli, saved):
     np.save("wrong.npy", np.zeros(3))
     assert "no array is given for reference" in cli("optimize", "in.onnx", "out.onnx", "wrong.npy").stderr
     assert not list(Path().glob("out*"))
-
-
-@pytest.mark.parametrize(
-    ("before", "after", "said"),
-    [
-        ([np.nan, np.inf], [np.nan, np.inf], "equal"),
-        ([1.0, -8.0], [1.5, -8.0], "differs by at most 0.5, among values of up to 8"),
-        ([1.0], [np.nan], "differs by at most nan, among values of up to 1"),
-        ([1, 2, 3], [1, 3, 2], "2 of 3 values differ"),
-        ([1, 2], [1], "the shape [2] became [1]"),
-    ],
-)
-def test_a_difference_is_described(before, after, said):
-    from perceptops._runtime.comparison import describe_difference
-
-    assert describe_difference(np.array(before), np.array(after)) == said

@@ -79,7 +79,7 @@ class Detector:
             self.preparation = replace(self.preparation, scale=1, mean=(0,), std=(1,))
         self.stated = stated.over(self.notes.stated)
         self._outputs = outputs_of(model)
-        self._session = open_session(path, model, cuda=cuda)
+        self._session = open_session(model, cuda=cuda, is_as_loaded=True)
 
     @property
     def provider(self) -> str:

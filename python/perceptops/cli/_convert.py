@@ -1,11 +1,10 @@
 """`perceptops convert`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Context, Option
 
-from perceptops._io.atomic import atomic_path
 from perceptops.cli._errors import with_flags
 from perceptops.cli._heads import limits_by, stated_by
 from perceptops.cli._options import (
@@ -67,21 +66,12 @@ def convert(
             raise BadParameter(f"{option.opts[0]} needs --nms")
 
     from perceptops._detection.append_nms import append_nms
-    from perceptops.onnx._model import files
-    from perceptops.onnx._model.plugins import set_namespace
-    from perceptops.onnx._passes.declared_types import mend_types
-    from perceptops.onnx._passes.topk import swap_large_topks
+    from perceptops._runtime.jobs import convert_file
 
-    loaded = files.load(model)
-    files.refuse_to_save_over_inputs(loaded, output)
-    notes = [f"mended {title}: {fault}" for title, fault in mend_types(loaded)]
-    if topk:
-        notes += swap_large_topks(loaded)
-    if nms:
+    def append(loaded: Any) -> list[str]:
         head, done = append_nms(loaded, stated_by(context), limits_by(context), indices=indices, path=model)
-        notes += [f"read as {with_flags(str(head))}", done]
-    if namespace:
-        notes += set_namespace(loaded)
-    with atomic_path(output) as scratch:
-        files.save(loaded, scratch)
-    print(*notes, f"wrote {output}", sep="\n")
+        return [f"read as {with_flags(str(head))}", done]
+
+    print(
+        *convert_file(model, output, topk=topk, namespace=namespace, edit=append if nms else None), sep="\n"
+    )

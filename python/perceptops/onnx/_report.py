@@ -1,4 +1,4 @@
-"""What `optimize` did to a model, and what it did not."""
+"""What `optimize` or `convert` did to a model, and what it did not."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -28,4 +28,4 @@ class Report:
     def __str__(self) -> str:
         kinds = {"mended": self.mended, "rewrote": self.rewritten, "left": self.left}
         lines = [f"{verb} {node}: {text}" for verb, notes in kinds.items() for node, text in notes]
-        return "\n".join(lines) or "found no GridSample, NonMaxSuppression or TopK node"
+        return "\n".join(lines) or "found nothing to rewrite"

@@ -82,9 +82,20 @@ class Builder:
         return self.add("Transpose", [value], perm=order)
 
 
+def declare(value: ir.Value, dtype: ir.DataType | None, rank: int | None) -> None:
+    """Of a plugin node's output. Converters and quantisers cannot infer it, nor anything that follows it.
+
+    The extents stay open, so that they cannot become stale.
+    """
+    if dtype is not None:
+        value.dtype, value.shape = dtype, None if rank is None else ir.Shape([None] * rank)
+
+
 def replace(old: ir.Value, new: ir.Value) -> None:
     """The new value, which a Builder made, takes the old one's name, declaration and uses."""
     old.name, new.name = new.name, old.name
-    new.type, new.shape, new.doc_string = old.type, old.shape, old.doc_string
+    new.doc_string = old.doc_string
+    if old.is_graph_output() or old.type is not None:
+        new.type, new.shape = old.type, old.shape
     new.metadata_props.update(old.metadata_props)
     old.replace_all_uses_with(new, replace_graph_outputs=True)

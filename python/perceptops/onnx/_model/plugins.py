@@ -1,4 +1,4 @@
-"""Finds a model's plugin nodes, says whether perceptops serves them, and claims those that it does."""
+"""Finds a model's plugin nodes, and says whether perceptops serves them."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ import onnx_ir as ir
 
 from perceptops import _native
 from perceptops._operators import NODES
-from perceptops.onnx._model.graphs import attribute_of, inline_functions, titles_of
+from perceptops.onnx._model.graphs import attribute_of, titles_of
 
 NAMESPACE = "perceptops"
 # Of a node that we write: TensorRT then looks for it under our namespace alone.
@@ -60,29 +60,9 @@ def is_served(node: ir.Node) -> bool:
     return Plugin(node).why_not_served() is None
 
 
+def is_plugin(node: ir.Node, model: ir.Model) -> bool:
+    return node.op_identifier() not in model.functions and not onnx.defs.has(node.op_type, node.domain)
+
+
 def plugins_of(model: ir.Model) -> list[Plugin]:
-    return [
-        Plugin(node, title)
-        for node, title in titles_of(model).items()
-        if node.op_identifier() not in model.functions and not onnx.defs.has(node.op_type, node.domain)
-    ]
-
-
-def served_plugins_of(model: ir.Model) -> list[Plugin]:
-    return [plugin for plugin in plugins_of(model) if plugin.why_not_served() is None]
-
-
-def set_namespace(model: ir.Model) -> list[str]:
-    """Make TensorRT look for the nodes that we serve under our namespace alone. Says what it did."""
-    inline_functions(model, is_served)
-    notes = []
-    for plugin in plugins_of(model):
-        if reason := plugin.why_not_served():
-            notes.append(f"left {plugin.title}: {reason}")
-            continue
-        plugin.node.attributes.add(ir.AttrString("plugin_namespace", NAMESPACE))
-        if not plugin.in_served_domain:
-            plugin.node.domain = NAMESPACE
-            model.opset_imports.setdefault(NAMESPACE, 1)
-        notes.append(f"set the namespace of {plugin.title}")
-    return notes or ["found no plugin node to set the namespace of"]
+    return [Plugin(node, title) for node, title in titles_of(model).items() if is_plugin(node, model)]

@@ -1,7 +1,7 @@
 """Infers the types, shapes and small contents of a model's values, with symbols for what varies.
 
-It starts from the model's inputs, and believes a declaration further on only where it has no rule: exporters
-leave many out, and editing a model makes them stale.
+It starts from the fixed extents of the model's inputs, which runtimes check. It believes no other declared
+shape, since editing a model makes them stale, and no extent's name, since nothing checks those.
 """
 
 from __future__ import annotations
@@ -20,9 +20,10 @@ import sympy
 
 from perceptops.onnx._model.graphs import extents_of, is_standard, opset_of, subgraphs_of
 from perceptops.onnx._model.plugins import is_served
+from perceptops.onnx._shapes.constraints import Constraints
 from perceptops.onnx._shapes.contents import CONTENTS_RULES, split_parts
-from perceptops.onnx._shapes.extents import Extent, is_fixed, normal
-from perceptops.onnx._shapes.fact import MAX_CONTENTS, Fact, Operands, Shape, Unknown
+from perceptops.onnx._shapes.extents import Extent, is_fixed, is_manageable, normal
+from perceptops.onnx._shapes.fact import MAX_CONTENTS, Fact, Operands, Unknown
 from perceptops.onnx._shapes.fusions import fused_output
 from perceptops.onnx._shapes.schemas import inferred_by_onnx, plugin_outputs
 from perceptops.onnx._shapes.shapes import SHAPE_RULES
@@ -44,14 +45,18 @@ class Origin:
 
 
 class Facts:
-    """Looks at a node once, when something that depends on it is first asked for."""
+    """Looks at a node once, when something that depends on it is first asked for.
 
-    def __init__(self, model: ir.Model) -> None:
-        self.origins: dict[sympy.Symbol, Origin] = {}
-        self._model = model
+    The facts hold in every run that reaches the graph `within`, by default the main one, and succeeds.
+    """
+
+    def __init__(self, model: ir.Model, within: ir.Graph | None = None) -> None:
+        self.model = model
+        self.origins: dict[str, Origin] = {}  # By the symbols' names.
+        self._certain_to_run = (model.graph, within)
         self._known: dict[ir.Value, Fact] = {}
         self._visited: set[ir.Node] = set()
-        self._input_extents: dict[str, Extent] = {}
+        self._constraints = Constraints()
 
     def of(self, value: ir.Value | None) -> Fact:
         if value is None:
@@ -69,11 +74,12 @@ class Facts:
             elif node not in self._visited:
                 self._visited.add(node)
                 pending += [(wanted, True), *((source, False) for source in _sources(node))]
+        self._known[value] = self._constraints.applied_to(self._known[value])
         return self._known[value]
 
     def operands(self, node: ir.Node) -> Operands:
         inputs = [None if value is None else self.of(value) for value in node.inputs]
-        return Operands(node, inputs, opset_of(self._model))
+        return Operands(node, inputs, opset_of(self.model))
 
     def integers(self, value: ir.Value | None) -> list[int] | None:
         contents = self.of(value).contents
@@ -86,13 +92,15 @@ class Facts:
         numbers = set() if contents is None else set(contents.flat)
         return numbers.pop() if len(numbers) == 1 and all(map(is_fixed, numbers)) else None
 
-    def declare(self, value: ir.Value, dtype: ir.DataType, shape: Shape) -> None:
+    def declare(self, value: ir.Value, fact: Fact) -> None:
         """Of the output of a node that the caller has added."""
-        self._known[value] = Fact(dtype, shape)
+        self._known[value] = fact
 
     def update(self, node: ir.Node) -> None:
         """Infer a node's outputs, for the first time or after its inputs were changed."""
         operands = self.operands(node)
+        if node.graph in self._certain_to_run and self._constraints.learn_from(operands):
+            operands = self.operands(node)
         if is_standard(node, "If"):
             outputs = self._of_branches(node)
         elif is_served(node):
@@ -100,7 +108,7 @@ class Facts:
         else:
             outputs = inferred_by_onnx(operands) or [self._declared(value) for value in node.outputs]
             with suppress(*_NO_ANSWER):
-                outputs[0] = fused_output(operands)
+                outputs[0] = fused_output(operands, outputs[0])
         rules = node.op_type if node.domain == "" else ""
         with suppress(KeyError, *_NO_ANSWER):
             shapes = SHAPE_RULES[rules](operands)
@@ -116,7 +124,7 @@ class Facts:
             self._known[value] = self._completed(value, Fact(fact.dtype, fact.shape, contents))
 
     def _given(self, value: ir.Value) -> Fact:
-        overridable = value.is_graph_input() and self._model.ir_version >= _FIRST_WITH_OVERRIDABLE_WEIGHTS
+        overridable = value.is_graph_input() and self.model.ir_version >= _FIRST_WITH_OVERRIDABLE_WEIGHTS
         tensor = None if overridable else ir.convenience.get_const_tensor(value)
         if tensor is None:
             return self._completed(value, self._declared(value))
@@ -132,20 +140,13 @@ class Facts:
         return fact
 
     def _declared(self, value: ir.Value) -> Fact:
+        """Runtimes check every declared type as they load a model."""
         if not isinstance(value.type, ir.TensorType):
             return Fact()
         extents = extents_of(value)
-        if extents is None:
+        if extents is None or not (value.is_graph_input() and value.graph is self.model.graph):
             return Fact(value.dtype)
-        shape: list[Extent | None] = [extent if isinstance(extent, int) else None for extent in extents]
-        if value.is_graph_input() and value.graph is self._model.graph:
-            for axis, name in enumerate(extents):
-                # Some tools write "?" or "-1" for every extent that varies.
-                if isinstance(name, str) and name[0].isalpha() and name.lower() != "none":
-                    if name not in self._input_extents:
-                        self._input_extents[name] = self._symbol(Origin(value, axis, is_extent=True))
-                    shape[axis] = self._input_extents[name]
-        return Fact(value.dtype, tuple(shape))
+        return Fact(value.dtype, tuple(extent if isinstance(extent, int) else None for extent in extents))
 
     def _of_branches(self, node: ir.Node) -> list[Fact]:
         branches = dict(subgraphs_of(node))
@@ -155,7 +156,7 @@ class Facts:
 
         def common(*numbers: Extent) -> Extent | None:
             symbols = getattr(numbers[0], "free_symbols", ())
-            inside = any(self.origins[symbol].value.graph in taken for symbol in symbols)
+            inside = any(self.origins[symbol.name].value.graph in taken for symbol in symbols)
             return None if inside or len(set(numbers)) > 1 else numbers[0]
 
         outputs = []
@@ -173,12 +174,13 @@ class Facts:
         if fact.shape is None:
             return Fact(fact.dtype)
         shape = tuple(
-            self._symbol(Origin(value, axis, is_extent=True)) if extent is None else extent
+            extent if _is_known(extent) else self._symbol(Origin(value, axis, is_extent=True))
             for axis, extent in enumerate(fact.shape)
         )
         if fact.dtype is None or not _is_small(fact):
             return Fact(fact.dtype, shape)
         numbers = [None] * prod(shape) if fact.contents is None else list(np.ravel(fact.contents))
+        numbers = [number if _is_known(number) else None for number in map(_plain, numbers)]
         if None in numbers and fact.dtype not in (ir.DataType.INT32, ir.DataType.INT64):
             return Fact(fact.dtype, shape)
         numbers = [
@@ -190,14 +192,22 @@ class Facts:
         return Fact(fact.dtype, shape, np.array(numbers, object).reshape(shape))
 
     def _symbol(self, origin: Origin) -> sympy.Symbol:
-        symbol = sympy.Symbol(f"n{len(self.origins)}", integer=True, positive=origin.is_extent or None)
-        self.origins[symbol] = origin
+        symbol = sympy.Symbol(f"n{len(self.origins)}", integer=True, nonnegative=origin.is_extent or None)
+        self.origins[symbol.name] = origin
         return symbol
 
 
 def _sources(node: ir.Node) -> Sequence[ir.Value]:
     branches = [value for _, graph in subgraphs_of(node) for value in graph.outputs]
     return [value for value in (*node.inputs, *branches) if value is not None]
+
+
+def _is_known(number: Extent | None) -> bool:
+    return number is not None and is_manageable(number)
+
+
+def _plain(number: Any) -> Any:
+    return None if number is None else normal(number.item() if isinstance(number, np.generic) else number)
 
 
 def _is_small(fact: Fact) -> bool:
@@ -208,7 +218,6 @@ def _is_small(fact: Fact) -> bool:
 
 def _stored(number: Any, dtype: ir.DataType) -> Any:
     """A number as a tensor of this type holds it."""
-    number = normal(number.item() if isinstance(number, np.generic) else number)
     if not is_fixed(number):
         return number
     if isinstance(number, int) and abs(number) >= 2**63:

@@ -1,6 +1,7 @@
 """Whole numbers that may be known only when the model runs: Python's where they are fixed, else SymPy's.
 
-Reasoning about them takes no tensor to be empty.
+An extent may be 0. An expression that grows past a fixed size counts as unknown, so a node takes bounded time
+however deep it lies in the model.
 """
 
 from __future__ import annotations
@@ -14,6 +15,10 @@ import sympy
 
 Extent: TypeAlias = Any  # An int, or an expression in the symbols of one `Facts`.
 
+_MOST_TERMS = 64
+_MOST_PARTS_OF_A_FACTOR = 48
+_HIGHEST_POWER = 8
+
 _remembered = lru_cache(maxsize=4096, typed=True)  # Each layer asks the same, and SymPy is slow.
 
 
@@ -25,10 +30,20 @@ class Quotient(sympy.Function):  # type: ignore[misc]
 
 
 class Broadcast(sympy.Function):  # type: ignore[misc]
-    """The largest of extents that are broadcast against each other."""
+    """The result of broadcasting extents against each other: 1, or else what all but the ones are."""
 
     is_integer = True
-    is_positive = True
+    is_nonnegative = True
+
+    def _eval_is_positive(self) -> bool | None:
+        return all(_least(member) > 0 for member in self.args) or None
+
+
+class Varies(sympy.Function):  # type: ignore[misc]
+    """Of an extent and the one that it is broadcast to: 0 if the first is 1, and else 1."""
+
+    is_integer = True
+    is_nonnegative = True
 
 
 def is_fixed(number: object) -> bool:
@@ -57,13 +72,32 @@ def is_natural(number: Extent) -> bool:
 
 @_remembered
 def _least(number: Extent) -> float:
-    """A lower bound, term by term. SymPy does not see that a product of extents is at least 1."""
+    """A lower bound, term by term. SymPy does not see that a product of positive extents is at least 1."""
     least, terms = number.as_coeff_add()
     for term in terms:
         if not term.is_nonnegative:
             return -inf
         least += term.as_coeff_Mul()[0] if term.is_positive else 0
     return float(least)
+
+
+@_remembered
+def is_manageable(number: Extent) -> bool:
+    if is_fixed(number):
+        return True
+    terms = sympy.Add.make_args(number)
+    powers = {factor.as_base_exp() for term in terms for factor in sympy.Mul.make_args(term)}
+    return len(terms) <= _MOST_TERMS and all(
+        exponent <= _HIGHEST_POWER and len([*sympy.preorder_traversal(base)]) <= _MOST_PARTS_OF_A_FACTOR
+        for base, exponent in powers
+    )
+
+
+def is_never_one(extent: Extent) -> bool:
+    """Such an extent is not stretched when it is broadcast."""
+    if is_fixed(extent):
+        return bool(extent != 1)
+    return extent.primitive()[0] > 1 or _least(extent) > 1
 
 
 @_remembered
@@ -102,8 +136,8 @@ def broadcast(extents: Iterable[Extent]) -> Extent:
     larger = {extent for extent in extents if extent != 1}
     if len(larger) < 2:
         return next(iter(larger), 1)
-    if fixed := [extent for extent in larger if is_fixed(extent)]:
-        return fixed[0]
+    if settled := [extent for extent in larger if is_never_one(extent)]:
+        return min(settled, key=sympy.default_sort_key)
     members = {
         one for extent in larger for one in (extent.args if isinstance(extent, Broadcast) else [extent])
     }

@@ -103,5 +103,5 @@ def _cut(extent: Extent, start: Extent, end: Extent, step: int) -> Cut:
         return Cut(None, None, step)
     if is_fixed(end) and end >= _BEYOND_ANY_AXIS:
         end = extent
-    inside = is_natural(end) and is_natural(normal(extent - end))
+    inside = is_natural(normal(end - start)) and is_natural(normal(extent - end))
     return Cut(start, normal(end - start) if inside else None, step)

@@ -11,7 +11,7 @@ from perceptops.onnx._model.builder import Builder
 from perceptops.onnx._shapes import Facts
 from perceptops.onnx._shapes.extents import Broadcast, Extent, Quotient, is_fixed, normal
 
-_OP_TYPES = {sympy.Add: "Add", sympy.Mul: "Mul", Quotient: "Div", Broadcast: "Max"}
+_OP_TYPES = {sympy.Add: "Add", sympy.Mul: "Mul", sympy.Pow: "Mul", Quotient: "Div"}
 
 
 class Shaper:
@@ -34,11 +34,12 @@ class Shaper:
         if old == tuple(shape):
             return value
         # A 0 keeps an extent, and a -1 computes one. With them most targets are constants.
-        kept = {axis for axis, pair in enumerate(zip(old, shape, strict=False)) if pair[0] == pair[1]}
-        target = [0 if axis in kept and not is_fixed(extent) else extent for axis, extent in enumerate(shape)]
-        if sum(not is_fixed(extent) for extent in shape) == 1:
-            target = [extent if is_fixed(extent) else -1 for extent in target]
-        return self.builder.add("Reshape", [value, self.integers(target)])
+        varying = [axis for axis, extent in enumerate(shape) if not is_fixed(extent)]
+        are_kept = all(old[axis : axis + 1] == (shape[axis],) for axis in varying)
+        if are_kept or len(varying) == 1:
+            target = [extent if is_fixed(extent) else 0 if are_kept else -1 for extent in shape]
+            return self.builder.add("Reshape", [value, self.integers(target)])
+        return self.builder.add("Reshape", [value, self.integers(shape)], allowzero=1)
 
     def transpose(self, value: ir.Value, order: Sequence[int]) -> ir.Value:
         return value if list(order) == sorted(order) else self.builder.transpose(value, *order)
@@ -59,11 +60,11 @@ class Shaper:
         if is_fixed(extent):
             return integers(extent)
         if extent.is_Symbol:
-            origin = self._facts.origins[extent]
+            origin = self._facts.origins[extent.name]
             row = add("Shape", [origin.value]) if origin.is_extent else self.reshape(origin.value, [-1])
             return self.cast(add("Gather", [row, integers(origin.position)]), ir.DataType.INT64)
-        if extent.is_Pow:
-            op_type, operands = "Mul", [extent.base] * int(extent.exp)
-        else:
-            op_type, operands = _OP_TYPES[extent.func], extent.args
-        return reduce(lambda a, b: add(op_type, [a, b]), [self._extent(normal(one)) for one in operands])
+        parts = [extent.base] * int(extent.exp) if extent.is_Pow else extent.args
+        operands = [self._extent(normal(part)) for part in parts]
+        if isinstance(extent, Broadcast):
+            return reduce(lambda a, b: add("Where", [add("Equal", [a, integers(1)]), b, a]), operands)
+        return reduce(lambda a, b: add(_OP_TYPES[extent.func], [a, b]), operands)

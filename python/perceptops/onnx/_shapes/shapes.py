@@ -7,7 +7,16 @@ from collections.abc import Callable, Sequence
 from itertools import zip_longest
 
 from perceptops.onnx._model.graphs import attribute_of
-from perceptops.onnx._shapes.extents import Extent, broadcast, divide, is_natural, normal, product, quotient
+from perceptops.onnx._shapes.extents import (
+    Extent,
+    broadcast,
+    divide,
+    is_fixed,
+    is_natural,
+    normal,
+    product,
+    quotient,
+)
 from perceptops.onnx._shapes.fact import Operands, Unknown
 
 Shapes = list[Sequence[Extent | None]]
@@ -115,33 +124,46 @@ def _einsum(x: Operands) -> Shapes:
     return [_broadcast([[one.get(label, 1) for label in result] for one in extents])]
 
 
+def window_margins(x: Operands) -> list[int]:
+    """Of a convolution or a pool: along each axis, the padding less the window's length."""
+    if attribute_of(x.node, "auto_pad", "NOTSET") != "NOTSET":
+        raise Unknown
+    kernel = attribute_of(x.node, "kernel_shape") or x.shape(1)[2:]
+    if not all(map(is_fixed, kernel)):
+        raise Unknown
+    rank = len(kernel)
+    pads, dilations = (
+        attribute_of(x.node, "pads", [0] * 2 * rank),
+        attribute_of(x.node, "dilations", [1] * rank),
+    )
+    return [sum(pads[axis::rank]) - dilations[axis] * (kernel[axis] - 1) - 1 for axis in range(rank)]
+
+
 def _windows(x: Operands) -> Shapes:
-    """Of a convolution or a pool."""
-    if attribute_of(x.node, "auto_pad", "NOTSET") != "NOTSET" or attribute_of(x.node, "ceil_mode"):
+    if attribute_of(x.node, "ceil_mode"):
         raise Unknown
     batch, channels, *extents = x.shape()
-    rank = len(extents)
-    kernel = attribute_of(x.node, "kernel_shape") or x.shape(1)[2:]
-    pads = attribute_of(x.node, "pads", [0] * 2 * rank)
-    strides, dilations = (attribute_of(x.node, name, [1] * rank) for name in ("strides", "dilations"))
+    strides = attribute_of(x.node, "strides", [1] * len(extents))
     shape = [batch, x.shape(1)[0] if x.has(1) else channels]
-    for axis, extent in enumerate(extents):
-        room = normal(extent + pads[axis] + pads[rank + axis] - dilations[axis] * (kernel[axis] - 1) - 1)
-        steps = quotient(room, strides[axis]) if is_natural(room) else None
+    for extent, margin, stride in zip(extents, window_margins(x), strides, strict=True):
+        room = normal(extent + margin)
+        steps = quotient(room, stride) if is_natural(room) else None
         shape.append(None if steps is None else normal(steps + 1))
     return [shape] * len(x.node.outputs)
 
 
-_ELEMENTWISE = ("Add", "Sub", "Mul", "Div", "Pow", "Mod", "Min", "Max", "Sum", "Where", "And", "Or", "Equal")
+WINDOWS = ("AveragePool", "Conv", "MaxPool")
+ELEMENTWISE = ("Add", "Sub", "Mul", "Div", "Pow", "Mod", "Min", "Max", "Sum", "Where", "And", "Or", "Equal")
 
 SHAPE_RULES: dict[str, Callable[[Operands], Shapes]] = {
-    **dict.fromkeys(_ELEMENTWISE, lambda x: [_broadcast(x.shapes())]),
-    **dict.fromkeys(("AveragePool", "Conv", "MaxPool"), _windows),
+    **dict.fromkeys(ELEMENTWISE, lambda x: [_broadcast(x.shapes())]),
+    **dict.fromkeys(WINDOWS, _windows),
     "Concat": _concat,
     "ConstantOfShape": lambda x: [_as_extents(x.numbers(0))],
     "Einsum": _einsum,
     "Expand": lambda x: [_broadcast([x.shape(), _as_extents(x.numbers(1))])],
     "Flatten": _flatten,
+    "GridSample": lambda x: [[*x.shape()[:2], *x.shape(1)[1:-1]]],
     "MatMul": _matmul,
     "Pad": _pad,
     "Range": _range,

@@ -64,9 +64,10 @@ struct Problem {
 
   View boxes{};
   View scores{};
-  View labels{};     ///< Optional, int32, int64 or float32, where the scores have one column.
-  View num_boxes{};  ///< Optional, int32.
-  const float* thresholds = nullptr;  ///< Optional: score and IoU, in place of the rules'.
+  View labels{};                     ///< Optional, int32, int64 or float32, where the scores have one column.
+  View num_boxes{};                  ///< Optional, int32.
+  const void* thresholds = nullptr;  ///< Optional: score and IoU, in place of the rules'.
+  DType thresholds_type = DType::kFloat32;
 
   Form out{};
 };

@@ -24,8 +24,9 @@ PERCEPTOPS_SHARED float next_above(DType dtype, float value) {
 
 /// Call it where p.thresholds can be read.
 PERCEPTOPS_SHARED Thresholds thresholds_of(const Problem& p) {
-  float score = p.thresholds != nullptr ? p.thresholds[0] : p.rules.score_threshold;
-  const float iou = p.thresholds != nullptr ? p.thresholds[1] : p.rules.iou_threshold;
+  const bool are_given = p.thresholds != nullptr;
+  float score = are_given ? load_float(p.thresholds, p.thresholds_type, 0) : p.rules.score_threshold;
+  const float iou = are_given ? load_float(p.thresholds, p.thresholds_type, 1) : p.rules.iou_threshold;
   const bool any_score = bits_of(score) == (kSignBit | kInfinityBits);
   if (p.rules.sigmoid) score = shared_log(score < 0 ? 0 : score / (1 - score));
   score = round_to(p.scores.dtype, score);

@@ -7,45 +7,52 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 import onnx_ir as ir
 
 from perceptops.onnx._model.graphs import attribute_of, is_standard
+from perceptops.onnx._passes import Replace
+from perceptops.onnx._passes.attention.discrete import takes_nearest_pixels
 from perceptops.onnx._passes.attention.node import Attention, read_attention
 from perceptops.onnx._passes.attention.terms import is_sum
 from perceptops.onnx._passes.attention.views import Tracer, moves_elements
 from perceptops.onnx._report import Left
 from perceptops.onnx._shapes import Facts
 
-__all__ = ["find_attention", "is_grid_sample"]
+__all__ = ["ReplaceAttention"]
 
 
-def is_grid_sample(node: ir.Node) -> bool:
-    return is_standard(node, "GridSample") and len(node.inputs) == 2
+class ReplaceAttention(Replace):
+    def concerns(self, node: ir.Node) -> bool:
+        return (is_standard(node, "GridSample") and len(node.inputs) == 2) or takes_nearest_pixels(node)
 
-
-def find_attention(nodes: list[ir.Node], facts: Facts) -> Iterator[tuple[list[ir.Node], Attention | Left]]:
-    """Each group of GridSample nodes among these, with what to put in its place or why it stays."""
-    paths: dict[ir.Node, dict[ir.Node, list[ir.Value]]] = defaultdict(dict)
-    for sampler in filter(is_grid_sample, nodes):
-        try:
-            _check_attributes(sampler)
+    def find(self, nodes: list[ir.Node]) -> Iterator[tuple[Sequence[ir.Node], Attention | Left]]:
+        """Each group of samplers that one sum joins, with what to put in its place or why it stays."""
+        paths: dict[ir.Node, dict[ir.Node, list[ir.Value]]] = defaultdict(dict)
+        for sampler in nodes:
             path = _path_from(sampler.outputs[0], "Mul")
             total = _only_reader(path[-1])
-            if total is None or not is_sum(total):
-                raise Left("its samples are not just weighted and summed")
-            paths[total][sampler] = path
-        except Left as reason:
-            yield [sampler], reason
-    tracer = Tracer(facts)
-    for total, by_sampler in paths.items():
-        before = [value for path in by_sampler.values() for value in path]
-        try:
-            yield [*by_sampler], _read_through_sums(total, [*by_sampler], before, tracer)
-        except Left as reason:
-            yield [*by_sampler], reason
+            if total is not None and is_sum(total):
+                paths[total][sampler] = path
+            elif is_standard(sampler, "GridSample"):
+                yield [sampler], Left("its samples are not just weighted and summed")
+        tracers = {graph: Tracer(self._facts_within(graph)) for graph in {total.graph for total in paths}}
+        for total in paths:  # Every proof then meets the extents under their final names.
+            tracers[total.graph].facts.of(_path_from(total.outputs[0])[-1])
+        for total, by_sampler in paths.items():
+            before = [value for path in by_sampler.values() for value in path]
+            try:
+                for sampler in by_sampler:
+                    _check_sampler(sampler)
+                yield [*by_sampler], _read_through_sums(total, [*by_sampler], before, tracers[total.graph])
+            except Left as reason:
+                yield [*by_sampler], reason
+
+    def _facts_within(self, graph: ir.Graph | None) -> Facts:
+        model = self.facts.model
+        return self.facts if graph is model.graph else Facts(model, graph)
 
 
 def _read_through_sums(
@@ -60,7 +67,11 @@ def _read_through_sums(
     return read_attention(total, samplers, before, after, tracer)
 
 
-def _check_attributes(sampler: ir.Node) -> None:
+def _check_sampler(sampler: ir.Node) -> None:
+    if not is_standard(sampler, "GridSample"):
+        raise Left(
+            "it looks like discrete attention, which takes the nearest pixel; only bilinear is rewritten"
+        )
     for name, served in (
         ("mode", ["linear", "bilinear"]),
         ("padding_mode", ["zeros"]),

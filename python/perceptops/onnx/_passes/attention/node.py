@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from math import gcd
@@ -10,15 +10,16 @@ from math import gcd
 import numpy as np
 import onnx_ir as ir
 
-from perceptops.onnx._model.builder import Builder
+from perceptops.onnx._model.builder import declare
 from perceptops.onnx._model.graphs import attribute_of, is_standard
 from perceptops.onnx._model.plugins import NAMESPACE, OUR_PLUGIN
+from perceptops.onnx._passes import BuilderBefore
 from perceptops.onnx._passes.attention.arithmetic import Fused, find_fused, find_grid, find_locations
 from perceptops.onnx._passes.attention.operands import Operand, find_by_point, find_value
 from perceptops.onnx._passes.attention.samples import WeightedSum, read_sum
 from perceptops.onnx._passes.attention.views import FLOATS, Tracer, View, dense_strides
 from perceptops.onnx._report import Left
-from perceptops.onnx._shapes import Facts
+from perceptops.onnx._shapes import Fact, Facts
 from perceptops.onnx._shapes.extents import Extent, product
 from perceptops.onnx._shapes.fact import Shape, Unknown
 from perceptops.onnx._shapes.shaper import Shaper
@@ -51,7 +52,7 @@ class Attention:
         op_type = _FUSED if isinstance(self.sampling, Fused) else _PLAIN
         return f"{op_type}, with {'+'.join(map(str, self.total.counts))} points"
 
-    def write(self, builder_before: Callable[[ir.Node], Builder]) -> dict[ir.Value, ir.Value]:
+    def write(self, builder_before: BuilderBefore) -> dict[ir.Value, ir.Value]:
         last = self.replaced.producer()
         assert last is not None
         shaper = Shaper(builder_before(last), self.facts)
@@ -59,7 +60,8 @@ class Attention:
             output = self._write_fused(shaper, self.sampling)
         else:
             output = self._write_plain(shaper, self.sampling)
-        self.facts.declare(output, self.dtype, self.total.extents)
+        declare(output, self.dtype, len(self.total.extents))
+        self.facts.declare(output, Fact(self.dtype, self.total.extents))
         wanted = self.facts.of(self.replaced)
         output = shaper.cast(shaper.transpose(output, self.order), wanted.dtype or self.dtype)
         changes = {self.replaced: shaper.reshape(output, wanted.shape or ())}

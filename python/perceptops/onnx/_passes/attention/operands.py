@@ -10,7 +10,7 @@ import numpy as np
 import onnx_ir as ir
 
 from perceptops.onnx._passes.attention.samples import QUERY, Level
-from perceptops.onnx._passes.attention.views import Axis, Tracer, View, dense_strides
+from perceptops.onnx._passes.attention.views import Axis, Tracer, View, as_stored, dense_strides
 from perceptops.onnx._shapes.extents import Extent, divide, is_natural, normal, product
 from perceptops.onnx._shapes.fact import Shape, Unknown
 from perceptops.onnx._shapes.shaper import Shaper
@@ -33,17 +33,20 @@ class Piece:
         return list(self.order) != sorted(self.order)
 
     @property
+    def stored(self) -> Shape:
+        return tuple(as_stored(*axis)[0] for axis in self.axes)
+
+    @property
     def repeats(self) -> bool:
-        return any(stride == 0 and extent != 1 for extent, stride in self.axes)
+        return self.stored != self.shape
 
     def write(self, shaper: Shaper, dtype: ir.DataType, shape: Shape) -> ir.Value:
         value = self.value
         if self.is_transposed:
-            value = shaper.reshape(value, [self.shape[axis] for axis in self.order])
+            value = shaper.reshape(value, [self.stored[axis] for axis in self.order])
             value = shaper.transpose(value, np.argsort(self.order).tolist())
         if self.repeats:
-            value = shaper.reshape(value, [1 if stride == 0 else extent for extent, stride in self.axes])
-            value = shaper.expand(value, self.shape)
+            value = shaper.expand(shaper.reshape(value, self.stored), self.shape)
         return shaper.reshape(shaper.cast(value, dtype), shape)
 
 
@@ -127,11 +130,12 @@ def _in_common(views: Sequence[View], tracer: Tracer) -> Iterator[list[View]]:
 
 def _whole(value: ir.Value, axes: tuple[Axis, ...], tracer: Tracer) -> Piece | None:
     """None unless the axes reach each of the value's elements once."""
-    by_stride = {stride: axis for axis, (_, stride) in enumerate(axes) if stride != 0}
+    stored = [as_stored(*axis) for axis in axes]
+    by_stride = {stride: axis for axis, (_, stride) in enumerate(stored) if stride != 0}
     order, size = [], 1
     while size in by_stride:
         order.append(by_stride.pop(size))
-        size = normal(size * axes[order[-1]][0])
+        size = normal(size * stored[order[-1]][0])
     shape = tracer.facts.of(value).shape
     is_whole = (
         len(order) == sum(stride != 0 for _, stride in axes) and shape is not None and size == product(shape)

@@ -16,7 +16,7 @@ import sympy
 from perceptops.onnx._model.graphs import attribute_of, is_standard
 from perceptops.onnx._shapes import Facts
 from perceptops.onnx._shapes.contents import RESHAPES
-from perceptops.onnx._shapes.extents import Extent, divide, is_fixed, is_natural, normal, product
+from perceptops.onnx._shapes.extents import Extent, Varies, divide, is_fixed, is_natural, normal, product
 from perceptops.onnx._shapes.fact import Operands, Shape, Unknown
 
 Axis = tuple[Extent, Extent]  # An extent and a stride.
@@ -61,10 +61,20 @@ def dense_strides(shape: Sequence[Extent]) -> list[Extent]:
 
 
 def broadcast_strides(shape: Shape, result: Shape) -> list[Extent]:
+    """An extent that is not known to be the result's may be that or 1 as the model runs."""
     shape = (1,) * (len(result) - len(shape)) + shape
-    if any(extent not in (1, wanted) for extent, wanted in zip(shape, result, strict=True)):
-        raise Unknown  # It may be 1 or not as the model runs.
-    return [0 if extent == 1 else stride for extent, stride in zip(shape, dense_strides(shape), strict=True)]
+    return [
+        0 if extent == 1 else stride if extent == wanted else stride * Varies(extent, wanted)
+        for extent, wanted, stride in zip(shape, result, dense_strides(shape), strict=True)
+    ]
+
+
+def as_stored(extent: Extent, stride: Extent) -> Axis:
+    """A loop's axis in the value itself, where it is shorter if the loop's elements are broadcast."""
+    for varies in () if is_fixed(stride) else stride.atoms(Varies):
+        if varies.args[1] == extent and (own := divide(stride, varies)) is not None:
+            return normal(varies.args[0]), own
+    return (1 if stride == 0 else extent), stride
 
 
 class Tracer:
@@ -128,11 +138,12 @@ def _mapped(
         axis = next((axis for axis, step in enumerate(steps) if step is not None), None)
         if axis is None or not is_natural(steps[axis]):
             return None
-        last[axis] += steps[axis] * (extent - 1)
+        count, step = as_stored(extent, steps[axis])
+        last[axis] += step * (count - 1)
         moved.append((extent, normal(steps[axis] * axes[axis][1])))
-    # The outermost index is in bounds because the position is.
+    # The outermost index is in bounds because the position is, and so is an index of 0.
     for low, high, (extent, _) in list(zip(first, last, axes, strict=True))[1:]:
-        if not (is_natural(low) and is_natural(normal(extent - 1 - high))):
+        if not (is_natural(low) and (high == 0 or is_natural(normal(extent - 1 - high)))):
             return None
     return tuple(moved), sum(index * stride for index, (_, stride) in zip(first, axes, strict=True))
 

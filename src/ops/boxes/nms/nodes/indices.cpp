@@ -43,9 +43,11 @@ struct OnnxDescription {
   static constexpr auto* kCuda = &kCudaBackend;
 
   static Signature signature() {
+    Port thresholds = thresholds_port();
+    thresholds.like = 1;  // A conversion of the model to float16 spares no input of ours.
     return {{{.name = "boxes", .types = {DType::kFloat32}, .like = 1},
              {.name = "scores", .types = float_types()},
-             thresholds_port()},
+             thresholds},
             indices_ports()};
   }
 
@@ -87,7 +89,8 @@ struct OnnxDescription {
          .strict = true},
         in[0], {in[1].data, in[1].dtype, {shape[0] * shape[1], anchors, 1}});
     p.images_per_boxes = static_cast<std::int32_t>(shape[1]);
-    p.thresholds = static_cast<const float*>(in[2].data);
+    p.thresholds = in[2].data;
+    if (in[2].present()) p.thresholds_type = in[2].dtype;
     p.out = indices_form(out);
     // ONNX Runtime sorts corners, but takes a negative size for no area.
     return {p, {.format = op.box_format, .sorts_corners = op.box_format == BoxFormat::kCorners}};

@@ -123,7 +123,7 @@ struct Description {
 
   static Task<Upright> problem(const Op& op, std::span<const Input> in, std::span<const Output> out) {
     Problem p = problem_of(rules_of(op), in[0], in[1]);
-    p.thresholds = static_cast<const float*>(in[3].data);
+    p.thresholds = in[3].data;
     p.labels = view_of(in[4]);
     p.out = detections_form(out, 4);
     return {p, {.format = op.box_format, .anchors = view_of_boxes(in[2])}};
