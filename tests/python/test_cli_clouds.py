@@ -185,6 +185,11 @@ def test_a_bin_that_divides_every_way_is_told_by_its_values(tmp_path, columns):
     np.testing.assert_array_equal(read(tmp_path, "a.bin", points.tobytes()), points)
 
 
+def test_beams_that_take_turns_do_not_make_a_point_wider(tmp_path):
+    points = np.tile(scan(4, 4), (100, 1))[:397] + scan(4, 397) / 1000
+    np.testing.assert_array_equal(read(tmp_path, "a.bin", points.tobytes()), points)
+
+
 def test_flags_settle_what_the_file_leaves_open(tmp_path):
     assert read(tmp_path, "a.bin", np.ones(20, "f4").tobytes(), columns=5).shape == (4, 5)
     assert read(tmp_path, "a.pcd.bin", np.ones(20, "f4").tobytes()).shape == (4, 5)

@@ -10,7 +10,8 @@ from perceptops._io.errors import Unsettled
 
 _TAKEN_WIDTHS = (3, 4, 5)
 _WIDTHS = range(2, 33)
-# Every width up to 10 is a multiple of one of these.
+_WIDEST_USUAL = 10
+# Every width up to that is a multiple of one of these.
 _RIVAL_WIDTHS = (3, 4, 5, 7)
 _SAMPLE = 1 << 16
 _BINS = 8
@@ -53,7 +54,11 @@ def _expect_coordinates(points: NDArray[np.float32]) -> None:
 
 
 def _infer_width(path: Path, values: NDArray[np.float32]) -> int:
+    fitting = [width for width in _RIVAL_WIDTHS if len(values) % width == 0]
     if width := _evident_width(values):
+        # Beams that take turns give a period of several points, which need not divide the file.
+        if width > _WIDEST_USUAL and len(values) % width and fitting in ([4], [5]) and not width % fitting[0]:
+            return fitting[0]
         if width not in _TAKEN_WIDTHS:
             raise Unsettled(
                 f"its float32 values repeat every {width}, unlike KITTI's (4) and nuScenes' (5)",
@@ -62,7 +67,6 @@ def _infer_width(path: Path, values: NDArray[np.float32]) -> int:
         return width
     if path.name.lower().endswith(".pcd.bin"):
         return 5
-    fitting = [width for width in _RIVAL_WIDTHS if len(values) % width == 0]
     if not fitting:
         raise Unsettled(
             f"its {len(values)} float32 values make no whole number of points of 3, 4 or 5",
