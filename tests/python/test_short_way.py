@@ -8,6 +8,7 @@ import pytest
 
 import perceptops
 from perceptops import _native
+from perceptops._call import tensor as tensors
 from sample_calls import FUNCTIONS, assert_same, samples
 
 
@@ -33,7 +34,7 @@ def test_arrays_take_one_trip(name, long_way):
     results = sample()
     assert_same(results, sample(*pickle.loads(pickle.dumps(sample.inputs))))
     assert long_way == []
-    assert_same(results, sample(*(x.astype(x.dtype.newbyteorder()) for x in sample.inputs)))
+    assert_same(results, sample(*(tensors.from_numpy(x, tensors.CPU) for x in sample.inputs)))
     assert len(long_way) == 1
 
 

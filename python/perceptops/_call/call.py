@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from perceptops._call.conversions import converted
-from perceptops._call.gather import gather, library_of
+from perceptops._call.gather import gather, is_torch_tensor, library_of
 from perceptops._call.library import Positions, first_of
 from perceptops._call.numpy import NUMPY
-from perceptops._call.targets import deliver
+from perceptops._call.targets import deliver, unwritten
 
 
 def call(
@@ -35,20 +35,30 @@ def call(
         otherwise: Gets the gathered inputs and the attributes of a call that the short way has declined,
             before any input is rounded. It gives the call's results by other means, or None for the long way.
     """
-    # This test spares small NumPy calls a fifth of their time.
-    is_numpy = type(inputs[0]) is type(inputs[-1]) is np.ndarray and out is None
-    if is_numpy and (outputs := NUMPY.run_short(name, inputs, attributes, None, batchless, squeezed)):
+    targets = None if out is None else list(out)
+    # A small call takes a microsecond or two, so the usual ones are tried before the inputs are gathered.
+    if type(inputs[0]) is type(inputs[-1]) is np.ndarray:
+        is_tried, outputs = True, NUMPY.run_short(name, inputs, attributes, targets, batchless, squeezed)
+    elif is_torch_tensor(inputs[0]):
+        import perceptops._call.torch.library
+
+        run_short = perceptops._call.torch.library.TorchLibrary.run_short
+        is_tried, outputs = True, run_short(name, inputs, attributes, targets, batchless, squeezed)
+    else:
+        is_tried, outputs = False, None
+    if outputs and (targets is None or not unwritten(name, outputs, targets)):
         return outputs
 
-    inputs = gather(name, inputs)
-    library = library_of(first_of(inputs))
-    targets = None if out is None else list(out)
-    outputs = library.run_short(name, inputs, attributes, targets, batchless, squeezed)
-    if not outputs and otherwise and (outputs := otherwise(inputs, attributes)) and targets is None:
+    gathered = gather(name, inputs)
+    library = library_of(first_of(gathered))
+    if not outputs and (gathered is not inputs or not is_tried):
+        outputs = library.run_short(name, gathered, attributes, targets, batchless, squeezed)
+    if not outputs and otherwise and (outputs := otherwise(gathered, attributes)) and targets is None:
         return outputs
     if not outputs:
-        arrays = converted(library, name, inputs, attributes, batchless)
-        if arrays is not inputs:
+        arrays = converted(library, name, gathered, attributes, batchless)
+        arrays = library.readable(name, arrays, attributes, batchless)
+        if arrays is not gathered:
             outputs = library.run_short(name, arrays, attributes, targets, batchless, squeezed)
         outputs = outputs or library.run(name, arrays, attributes, targets, batchless, squeezed)
     return library.give(outputs) if targets is None else deliver(library, name, outputs, targets)

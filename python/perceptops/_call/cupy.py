@@ -45,7 +45,8 @@ class CupyLibrary(NumpyLikeLibrary):
         return array.data.ptr
 
     def dense(self, array: Any) -> Any:
-        return self.xp.ascontiguousarray(array)
+        with self._on_device():
+            return self.xp.ascontiguousarray(array)
 
     def context(self) -> tuple[int, int, int]:
         return self._index, self.xp.cuda.get_current_stream().ptr, 0

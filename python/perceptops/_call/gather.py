@@ -23,12 +23,12 @@ def gather(name: str, inputs: list[Any]) -> list[Any]:
 
     If they are such arrays already, the result is the same list.
     """
-    first = first_of(inputs)
+    first = first_of(inputs) if inputs[0] is None else inputs[0]
     kind = type(first)
     for position, given in enumerate(inputs):
         if type(given) is not kind and not (given is None and position in _OPTIONAL[name]):
             return _gather_mixed(name, inputs)
-    if kind is np.ndarray or _is_torch_tensor(first):  # torch's ops compare the devices themselves
+    if kind is np.ndarray or is_torch_tensor(first):  # torch's ops compare the devices themselves
         return inputs
     return _gather_mixed(name, inputs)
 
@@ -37,7 +37,7 @@ def library_of(array: Any) -> Library:
     """For one of the arrays that `gather` gives."""
     if type(array) is np.ndarray:
         return NUMPY
-    if _is_torch_tensor(array):
+    if is_torch_tensor(array):
         import perceptops._call.torch.library
 
         return perceptops._call.torch.library.TorchLibrary(array)
@@ -46,7 +46,7 @@ def library_of(array: Any) -> Library:
     return DLPackLibrary(array)
 
 
-def _is_torch_tensor(tensor: Any) -> bool:
+def is_torch_tensor(tensor: Any) -> bool:
     # A library that is not loaded has no tensors, so none is imported to find out.
     return "torch" in sys.modules and isinstance(tensor, sys.modules["torch"].Tensor)
 
@@ -54,14 +54,14 @@ def _is_torch_tensor(tensor: Any) -> bool:
 def _gather_mixed(name: str, inputs: list[Any]) -> list[Any]:
     library: Library = NUMPY
     for position, given in enumerate(inputs):
-        if isinstance(given, _HOST_DATA):
+        if isinstance(given, _HOST_DATA) or (library.name == "torch" and is_torch_tensor(given)):
             continue
         port = port_at(OPERATORS[name], position)
         if given is None and port.optional:
             continue
         label = f"{name}: {port.name}"
         if not (
-            _is_torch_tensor(given) or (hasattr(given, "__dlpack__") and hasattr(given, "__dlpack_device__"))
+            is_torch_tensor(given) or (hasattr(given, "__dlpack__") and hasattr(given, "__dlpack_device__"))
         ):
             raise TypeError(f"{label}: expected a NumPy array or a DLPack tensor, got {type(given).__name__}")
         found = library_of(given)

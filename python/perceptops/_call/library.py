@@ -57,6 +57,17 @@ class Memory(ABC):
         """Whether it is this library's array, on this device, and open to the kernels."""
         return False
 
+    def readable(
+        self, name: str, inputs: list[Any], attributes: dict[str, Any], batchless: Positions = ()
+    ) -> list[Any]:
+        """The inputs, with a dense copy of each that the kernels cannot read. Without any, the same list."""
+        operator = OPERATORS[name]
+        stays = [x is None or self.is_readable(x, port_at(operator, i).strided) for i, x in enumerate(inputs)]
+        if all(stays):
+            return inputs
+        output_shapes(name, attributes, shapes_of(inputs, batchless))  # refuses before anything is copied
+        return [x if is_kept else self.dense(x) for x, is_kept in zip(inputs, stays, strict=True)]
+
     def run(
         self,
         name: str,
@@ -66,12 +77,7 @@ class Memory(ABC):
         batchless: Positions = (),
         squeezed: Positions = (),
     ) -> list[Any]:
-        """The long way, for arrays of types that have kernels. The arguments are those of `call`."""
-        operator = OPERATORS[name]
-        stays = [x is None or self.is_readable(x, port_at(operator, i).strided) for i, x in enumerate(inputs)]
-        if not all(stays):
-            output_shapes(name, attributes, shapes_of(inputs, batchless))  # refuses before anything is copied
-            inputs = [x if is_kept else self.dense(x) for x, is_kept in zip(inputs, stays, strict=True)]
+        """The long way, for readable arrays of types that have kernels. The arguments are those of `call`."""
         if targets is None or not all(x is None or self.is_writable(x) for x in targets):
             targets = []
         return _native.run(
@@ -107,6 +113,12 @@ class Library(ABC):
     ) -> list[Any] | None:
         """The short way, or None if the call must take the long one."""
         return None
+
+    @abstractmethod
+    def readable(
+        self, name: str, inputs: list[Any], attributes: dict[str, Any], batchless: Positions
+    ) -> list[Any]:
+        """The inputs in a layout that `run` takes. If they have one, the same list."""
 
     @abstractmethod
     def run(

@@ -6,11 +6,16 @@ from perceptops._call.library import Library
 from perceptops._operators import OPERATORS
 
 
-def deliver(library: Library, name: str, outputs: list[Any], targets: list[Any]) -> list[Any]:
-    """Copies to the targets that the kernels did not write to, but only once all of them are checked."""
+def unwritten(name: str, outputs: list[Any], targets: list[Any]) -> list[int]:
+    """The positions of the targets that the kernels did not write to."""
     if len(targets) != len(outputs):
         raise ValueError(f"{name}: out: expected {len(outputs)} tensors, got {len(targets)}")
-    pending = [i for i, target in enumerate(targets) if target is not None and target is not outputs[i]]
+    return [i for i, target in enumerate(targets) if target is not None and target is not outputs[i]]
+
+
+def deliver(library: Library, name: str, outputs: list[Any], targets: list[Any]) -> list[Any]:
+    """Copies to the unwritten targets, but only once all of them are checked."""
+    pending = unwritten(name, outputs, targets)
     for i in pending:
         label = f"{name}: out" + (f" for {OPERATORS[name].outputs[i].name}" if len(outputs) > 1 else "")
         _check(library, label, outputs[i], targets[i])

@@ -13,7 +13,7 @@ from perceptops._call.torch.schema import DTYPES, type_name, views_of
 from perceptops._operators import port_at
 
 
-class _TorchMemory(Memory):
+class TorchMemory(Memory):
     def __init__(self, device: torch.device) -> None:
         self._device = device
 
@@ -42,7 +42,8 @@ def run(operator: _native.Operator, attributes: dict[str, Any], inputs: list[Any
         # Torch comes back from here without starting a context on the GPU that was current.
         with torch.cuda.device(device):
             return run(operator, attributes, inputs)
-    return _TorchMemory(device).run(operator.name, inputs, attributes)
+    memory = TorchMemory(device)
+    return memory.run(operator.name, memory.readable(operator.name, inputs, attributes), attributes)
 
 
 def describe(operator: _native.Operator, attributes: dict[str, Any], inputs: list[Any]) -> list[torch.Tensor]:

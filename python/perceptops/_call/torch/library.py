@@ -15,7 +15,7 @@ from perceptops._call.library import (
     type_error,
 )
 from perceptops._call.numpy import NUMPY
-from perceptops._call.torch import export, gradients, private
+from perceptops._call.torch import export, gradients, kernels, private
 from perceptops._call.torch.attributes import schema_values
 from perceptops._call.torch.schema import DTYPES, call_op, padded, type_name
 from perceptops._call.torch.short_way import run_unwatched
@@ -23,6 +23,10 @@ from perceptops._operators import OPERATORS
 
 # torch sorts and gathers only some of the unsigned types.
 _SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
+
+
+def _is_ordinary(tensor: torch.Tensor) -> bool:
+    return type(tensor) is torch.Tensor and tensor.layout is torch.strided
 
 
 class TorchLibrary(Library):
@@ -35,8 +39,8 @@ class TorchLibrary(Library):
     def device(self) -> torch.device:
         return self._example.device
 
+    @staticmethod
     def run_short(
-        self,
         name: str,
         inputs: list[Any],
         attributes: dict[str, Any],
@@ -55,6 +59,14 @@ class TorchLibrary(Library):
         if outputs or batchless or squeezed:
             return outputs
         return gradients.run_short_and_record(name, inputs, attributes)
+
+    def readable(
+        self, name: str, inputs: list[Any], attributes: dict[str, Any], batchless: Positions
+    ) -> list[Any]:
+        """An op makes its own copies. Those that are made here open the short way."""
+        if private.is_watched() or not all(x is None or _is_ordinary(x) for x in inputs):
+            return inputs
+        return kernels.TorchMemory(self.device).readable(name, inputs, attributes, batchless)
 
     def run(
         self,

@@ -48,14 +48,15 @@ def is_watched() -> bool:
 
     Autocast is none of them: it only widens types that no kernel reads, and the short way declines those.
     """
-    return bool(
+    return (
         is_compiling()
         or _is_function_mode_on()
-        or _count_dispatch_modes()
+        or _count_dispatch_modes() > 0
         or are_transforms_active()
         or is_tracing()
         or _is_profiling()
-        or may_have_tangents()
+        or not _knows_dual_level
+        or forward_ad._current_level >= 0
     )
 
 
