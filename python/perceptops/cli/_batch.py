@@ -11,6 +11,7 @@ from pathlib import Path
 import typer
 from tqdm import tqdm
 
+from perceptops._io.atomic import unwinding_on_termination
 from perceptops._io.folders import find_files
 from perceptops.cli._errors import explain, wants_traceback
 
@@ -74,7 +75,7 @@ class Batch:
     def run(self, job: Job, fatal: tuple[type[Exception], ...] = (), *, threads: int = 1) -> None:
         """Prints each job's summary or error, in order, under a progress bar. A `fatal` error ends all."""
         hidden = True if len(self.files) < 2 else None  # With None it shows only on a terminal.
-        with closing(_outcomes(job, self.files, threads)) as outcomes:
+        with unwinding_on_termination(), closing(_outcomes(job, self.files, threads)) as outcomes:
             for path in tqdm(self.files, unit="file", leave=False, disable=hidden):
                 self.tried += 1
                 try:
