@@ -60,6 +60,11 @@ def test_the_guard_tells_an_addition_from_a_break(changed, complaint):
     assert breaks(old, new) == ([complaint] if complaint else [])
 
 
+def test_only_what_the_manual_shows_is_pinned():
+    assert "perceptops.cli.main" not in surface("python")
+    assert surface("python")["perceptops.onnx.Report"]["takes"]["rewritten"] == {}
+
+
 def assert_keeps(plugin, stored):
     attributes = {name: field for name, field in stored.items() if name.startswith("perceptops.")}
     assert {name: plugin.stored_fields().get(name) for name in attributes} == attributes

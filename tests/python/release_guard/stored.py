@@ -175,7 +175,7 @@ def _pickled(kind, name, item):
 
 
 def pickles():
-    """A pickle names the private module in which a class was defined."""
+    """A pickled model may hold any public function or result, and `accelerate`'s layers."""
     from perceptops.torch._models import DeformableAttention
 
     for module, kind in (("perceptops", "pickle"), ("perceptops.torch", "torch pickle")):

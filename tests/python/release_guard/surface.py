@@ -1,4 +1,4 @@
-"""Describes the public surface as it is now, and compares an entry with its released form.
+"""Describes what the manual shows of today's product, and compares an entry with its released form.
 
 An entry `takes` parameters by name, and `gives` a list that may never change. A parameter can have a
 `position`, a `keyword`, a `type` and a `default`, can be `required`, and `accepts` a list that may grow.
@@ -10,19 +10,20 @@ import inspect
 import pkgutil
 import re
 import typing
-from pathlib import Path
 
 import perceptops
+from manual import PAGES, ROOT
 
 from .plugins import creators
 
-HEADERS = Path(__file__).resolve().parents[3] / "include/perceptops"
+HEADERS = ROOT / "include/perceptops"
+MANUAL = "\n".join(page.read_text() for page in PAGES if page.name != "CHANGELOG.md")
 
 
 def breaks(old, new):
     """Why what was written against `old` may fail with `new`, in sentences."""
     if new is None:
-        return ["it is gone"]
+        return ["it is gone from the code or from the manual"]
     found = []
     if old["gives"] != new["gives"]:
         found.append(f"it gave {old['gives']}, and gives {new['gives']}")
@@ -65,26 +66,35 @@ def signature_of(function):
     return takes
 
 
+def _is_shown(name, after=r"\b"):
+    """With its module, or as code by itself."""
+    return re.search(rf"({re.escape(name)}|`{name.rpartition('.')[2]}){after}", MANUAL) is not None
+
+
 def public_names(module_name):
     module = importlib.import_module(module_name)
-    return {f"{module_name}.{name}": getattr(module, name) for name in getattr(module, "__all__", ())}
+    names = [*getattr(module, "__all__", ()), *getattr(module, "_LAZY", ())]
+    return {f"{module_name}.{x}": getattr(module, x) for x in names if _is_shown(f"{module_name}.{x}")}
 
 
 def _module_entries(kind, module_name):
     for name, item in public_names(module_name).items():
-        is_exception = inspect.isclass(item) and issubclass(item, Exception)
-        takes = signature_of(item) if callable(item) and not is_exception else None
-        yield _entry(kind, name, takes, getattr(item, "_fields", ()))  # callers unpack a named tuple
-        if inspect.isclass(item):
-            for method in vars(item):
-                if not method.startswith("_") and inspect.isfunction(getattr(item, method)):
-                    yield _entry(kind, f"{name}.{method}", signature_of(getattr(item, method)))
+        if not inspect.isclass(item):
+            yield _entry(kind, name, signature_of(item) if callable(item) else None)
+            continue
+        if _is_shown(name, r"\("):
+            yield _entry(kind, name, signature_of(item), getattr(item, "_fields", ()))  # callers unpack these
+        else:  # users are given it, and only read it
+            yield _entry(kind, name, {x: {} for x in inspect.get_annotations(item) if f"`{x}`" in MANUAL})
+        for method in vars(item):
+            if f".{method}(" in MANUAL and inspect.isfunction(getattr(item, method)):
+                yield _entry(kind, f"{name}.{method}", signature_of(getattr(item, method)))
 
 
 def python():
     yield from _module_entries("python", "perceptops")
     for module in pkgutil.iter_modules(perceptops.__path__):
-        if not module.name.startswith(("_", "lib")) and module.name != "torch":
+        if not module.name.startswith(("_", "lib")) and module.name not in ("compat", "torch"):
             yield from _module_entries("python", f"perceptops.{module.name}")
 
 
