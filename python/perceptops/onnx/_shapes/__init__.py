@@ -26,7 +26,7 @@ from perceptops.onnx._shapes.extents import Extent, is_fixed, is_manageable, nor
 from perceptops.onnx._shapes.fact import MAX_CONTENTS, Fact, Operands, Unknown
 from perceptops.onnx._shapes.fusions import fused_output
 from perceptops.onnx._shapes.schemas import inferred_by_onnx, plugin_outputs
-from perceptops.onnx._shapes.shapes import SHAPE_RULES
+from perceptops.onnx._shapes.shapes import SHAPE_RULES, WINDOWS
 
 __all__ = ["Fact", "Facts", "Origin"]
 
@@ -57,11 +57,15 @@ class Facts:
         self._known: dict[ir.Value, Fact] = {}
         self._visited: set[ir.Node] = set()
         self._constraints = Constraints()
+        # These show that a picture is not empty, which arithmetic on its height and width relies on.
+        self._first_to_look_at = [node.outputs[0] for node in model.graph if is_standard(node, *WINDOWS)]
 
     def of(self, value: ir.Value | None) -> Fact:
         if value is None:
             return Fact()
-        pending: list[tuple[ir.Value, bool]] = [(value, False)]  # A model is deeper than Python's stack.
+        # It does not recurse, since a model is deeper than Python's stack.
+        pending = [(wanted, False) for wanted in (value, *reversed(self._first_to_look_at))]
+        self._first_to_look_at = []
         while pending:
             wanted, is_ready = pending.pop()
             node = wanted.producer()
