@@ -4,6 +4,8 @@
 #include "perceptops/deformable_attention.h"
 #include "perceptops/flatten_concat.h"
 #include "perceptops/fused_deformable_attention.h"
+#include "perceptops/letterbox.h"
+#include "perceptops/masks.h"
 #include "perceptops/nms.h"
 #include "perceptops/packed_voxels.h"
 #include "perceptops/pillar_scatter.h"

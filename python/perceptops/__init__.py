@@ -14,7 +14,9 @@ from perceptops._api.attention import (
 )
 from perceptops._api.concat import flatten_concat
 from perceptops._api.lidar import Boxes3D, Voxels, decode_boxes_3d, voxelize
+from perceptops._api.masks import Runs, instance_masks, mask_runs
 from perceptops._api.packed import PackedVoxels, voxelize_packed
+from perceptops._api.pictures import Letterboxed, letterbox
 from perceptops._api.pillars import pillar_scatter
 from perceptops._api.rotated import nms_rotated, rotated_iou
 from perceptops._api.suppression import Detections, nms
@@ -25,7 +27,9 @@ __all__ = [
     "AttentionGradients",
     "Boxes3D",
     "Detections",
+    "Letterboxed",
     "PackedVoxels",
+    "Runs",
     "TopK",
     "Voxels",
     "__version__",
@@ -34,6 +38,9 @@ __all__ = [
     "deformable_attention_backward",
     "flatten_concat",
     "fused_deformable_attention",
+    "instance_masks",
+    "letterbox",
+    "mask_runs",
     "nms",
     "nms_rotated",
     "pillar_scatter",

@@ -6,6 +6,7 @@ import pytest
 import perceptops
 import reference
 from perceptops._call import call
+from perceptops._operators import OPERATORS
 
 onnx = pytest.importorskip("onnx", reason="needs the onnx extra")
 ort = pytest.importorskip("onnxruntime", reason="needs the onnx extra")
@@ -122,6 +123,9 @@ def expected_of(op_type, arrays, attributes, operators=reference):
         return [np.repeat(joined[:1], len(joined), 0) if fields["ignore_batch"] else joined]
     if node.operator == "nms_rotated":  # the function spells "no limit" otherwise, and reshapes the count
         return call(node.operator, list(arrays), fields)
+    if node.operator in ("letterbox_of_one_tensor", "instance_masks"):  # test_masks.py and test_letterbox.py
+        named = {port.name: x for port, x in zip(node.inputs, arrays, strict=False)}
+        return call(node.operator, [named.get(port.name) for port in OPERATORS[node.operator].inputs], fields)
     if op_type == "PPScatterPlugin":
         return [operators.pillar_scatter(arrays[0][None], arrays[1][None], arrays[2], **fields)]
     result = getattr(operators, node.operator)(*arrays, **fields)

@@ -19,7 +19,7 @@ def of_first_input(name):
     """The sample as a function of its first input, and three values for that."""
     sample = samples()[name]
     first, *others = as_tensors(sample.inputs)
-    return lambda x: sample(x, *others), torch.stack([first, first.flip(0), first * 0.5])
+    return lambda x: sample(x, *others), torch.stack([first, first.flip(0), (first * 0.5).to(first.dtype)])
 
 
 def loss_of(function):

@@ -28,7 +28,7 @@ def node_call(
     """`dtype` is for a node that states its type. Its first input and output both have it."""
     given = {port.name: x for port, x in zip(operator.inputs, inputs, strict=False) if x is not None}
     node = _choose(operator, attributes, given)
-    if not operator.inputs[-1].repeated:
+    if not node.inputs[-1].repeated:
         inputs = [given[port.name] for port in node.inputs if port.name in given]
     spelled: dict[str, Any] = {"plugin_version": node.versions[0]}
     for spec in node.attributes:

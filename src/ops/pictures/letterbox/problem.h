@@ -1,0 +1,86 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+
+#include "core/backend.h"
+#include "core/scalar.h"
+#include "perceptops/letterbox.h"
+
+namespace perceptops::letterbox {
+
+inline constexpr int kMaxChannels = 4;
+
+struct Window {
+  std::int32_t left, top, width, height;
+};
+
+/// Strides are in bytes.
+struct Picture {
+  const std::uint8_t* data;
+  std::int32_t height, width;
+  std::int64_t row_stride, column_stride, channel_stride;
+
+  /// The bytes from its first to its last, all of which may be read.
+  [[nodiscard]] PERCEPTOPS_SHARED std::int64_t extent(int channels) const {
+    return (height - 1) * row_stride + (width - 1) * column_stride + (channels - 1) * channel_stride + 1;
+  }
+};
+
+/// The pictures of one input.
+struct Stack {
+  explicit Stack(const Input& images);
+
+  [[nodiscard]] Picture operator[](std::int64_t i) const {
+    Picture picture = first;
+    picture.data += i * stride;
+    return picture;
+  }
+
+  Picture first{};
+  std::int64_t count = 1;
+  std::int64_t stride = 0;
+};
+
+/// The output's pixels. Its channels are numbered as the pictures' are.
+struct Canvas {
+  void* data;
+  DType dtype;
+  std::int32_t channels, height, width;
+  bool swap_channels;
+  std::uint8_t fill;
+  std::array<float, kMaxChannels> mean, deviation;
+
+  /// In elements.
+  [[nodiscard]] PERCEPTOPS_SHARED std::int64_t row_start(std::int64_t image, int channel, int y) const {
+    return ((image * channels + (swap_channels ? channels - 1 - channel : channel)) * height + y) * width;
+  }
+};
+
+PERCEPTOPS_SHARED bool is_inside(const Window& window, std::int32_t height, std::int32_t width) {
+  return window.left >= 0 && window.top >= 0 && window.width > 0 && window.height > 0 &&
+         window.width <= width - window.left && window.height <= height - window.top;
+}
+
+/// Rejects what is_inside() does not accept.
+void expect_inside(std::string_view argument, const Window& window, std::int32_t height, std::int32_t width);
+
+struct Problem {
+  std::span<const Input> images;
+  std::int64_t batch;
+  Fit fit;
+  std::span<const std::int32_t> fixed_windows;  ///< None, one, or one for each picture.
+  const Window* given_windows;                  ///< Null, or on the device and not checked.
+  Resample resample;
+  Canvas canvas;
+  Window* windows;
+
+  /// Where the attributes put a picture.
+  [[nodiscard]] Window window_of(std::int64_t image, const Picture& picture) const;
+};
+
+extern const Backend<Problem> kCpuBackend;
+extern const Backend<Problem> kCudaBackend;
+
+}  // namespace perceptops::letterbox

@@ -1,0 +1,5 @@
+"""Letterbox as its node sees it."""
+
+from operators import letterbox
+
+sample = letterbox.sample
