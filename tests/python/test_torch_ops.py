@@ -12,15 +12,7 @@ import perceptops.torch
 from operators.deformable_attention import LEVELS
 from perceptops import _native
 from sample_calls import FUNCTIONS, NAMES, hard_float64_rows, samples, widened
-from torch_support import DEVICES, Recorder, as_tensors, assert_matches, torch
-
-DIFFERENTIABLE = (
-    "topk",
-    "deformable_attention",
-    "fused_deformable_attention",
-    "flatten_concat",
-    "pillar_scatter",
-)
+from torch_support import DEVICES, DIFFERENTIABLE, Recorder, as_tensors, assert_matches, torch
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -222,7 +214,7 @@ def test_compiles_once_for_every_batch_size():
         assert_everything_matches(results, calls)
 
     def gradients(outputs):
-        parts = [outputs[name].values if name == "topk" else outputs[name] for name in DIFFERENTIABLE]
+        parts = [torch.utils._pytree.tree_leaves(outputs[name])[0] for name in DIFFERENTIABLE]
         leaves = [x for name in DIFFERENTIABLE for x in inputs[name] if x.requires_grad]
         return torch.autograd.grad(sum(part.square().sum() for part in parts), leaves)
 

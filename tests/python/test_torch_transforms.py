@@ -4,15 +4,7 @@ import pytest
 
 import perceptops
 from sample_calls import NAMES, samples
-from torch_support import as_tensors, torch
-
-DIFFERENTIABLE = [
-    "topk",
-    "deformable_attention",
-    "fused_deformable_attention",
-    "flatten_concat",
-    "pillar_scatter",
-]
+from torch_support import DIFFERENTIABLE, as_tensors, torch
 
 
 def of_first_input(name):

@@ -3,9 +3,13 @@
 import pytest
 
 import perceptops
-from sample_calls import assert_same
+from sample_calls import NAMES, assert_same
 
 torch = pytest.importorskip("torch")
+
+from perceptops._call.torch.rules import RULES  # noqa: E402 - it needs torch
+
+DIFFERENTIABLE = [name for name in NAMES if RULES[name].gradient]
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 

@@ -8,6 +8,8 @@
   in plain NumPy. Whatever feeds a comparison is float32. The rest is float64, rounded once at the end.
 - `function(*inputs, **attributes)`, only if the public function does not take a sample as it is. It makes
   that call, and `reference` then has this signature.
+- `DEPLOYED`, if a node's workspace depends on its sizes. For each node it lists calls of real models: changes
+  to the sample's attributes, and the inputs' types and shapes. The release guard records their workspace.
 - `TOLERANCE`, only if floats may differ from the reference's by more than 5e-5.
 """
 

@@ -9,6 +9,13 @@ from operators import RANGE, logistic, quiet
 Boxes3D = namedtuple("Boxes3D", "boxes count")
 
 
+DEPLOYED = {
+    "DecodeBbox3DPlugin": [
+        ({}, [("float32", [batch, 248, 216, width]) for width in (8, 28, 8)]) for batch in (1, 8)
+    ],
+}
+
+
 def sample(rng, batch, size, _dtype):
     return [rng.normal(size=(batch, size, 3, width)).astype(np.float32) for width in (8, 28, 8)], {
         "point_cloud_range": RANGE,

@@ -21,6 +21,22 @@ def attention_inputs(rng, batch, queries=6, heads=2, channels=8, points=3, level
     ]
 
 
+def sampling_tensors(dtype, batch, pixels, queries, levels):
+    samples = [batch, queries, 8, levels, 4]
+    levels = [("int32", [levels, 2]), ("int32", [levels])]
+    return [(dtype, [batch, pixels, 8, 32]), *levels, (dtype, [*samples, 2]), (dtype, samples)]
+
+
+DEPLOYED = {
+    "MultiscaleDeformableAttnPlugin_TRT": [
+        ({}, sampling_tensors("float32", 2, 22223, 22223, 4)),
+        ({}, sampling_tensors("float16", 1, 22223, 22223, 4)),
+        ({}, sampling_tensors("float16", 8, 8400, 300, 3)),
+    ],
+    "MMCVMultiScaleDeformableAttention": [({}, sampling_tensors("float16", 6, 30825, 10000, 4))],
+}
+
+
 def sample(rng, batch, size, dtype, levels=3, index=np.int32):
     value, shapes, starts, locations, weights = attention_inputs(
         rng, batch, size, channels=16, points=4, levels=[*LEVELS, (2, 1)][:levels]

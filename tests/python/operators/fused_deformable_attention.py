@@ -4,6 +4,18 @@ import numpy as np
 
 from operators import deformable_attention, quiet
 
+DEPLOYED = {
+    "PerceptopsFusedDeformableAttention": [
+        (
+            {},
+            [
+                *deformable_attention.sampling_tensors("float16", 2, 22223, 22223, 4)[:3],
+                *(("float16", [2, 22223, *rest]) for rest in ([4, 2], [8, 16, 2], [8, 16])),
+            ],
+        )
+    ],
+}
+
 
 def sample(rng, batch, size, dtype):
     value, shapes, starts = deformable_attention.sample(rng, batch, size, dtype)[0][:3]

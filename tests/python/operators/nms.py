@@ -14,6 +14,29 @@ def corners(rng, *shape):
     return np.concatenate([low, low + rng.uniform(8, 40, (*shape, 2))], -1)
 
 
+def head_tensors(dtype, batch, anchors, classes, *box_classes):
+    return [(dtype, [batch, anchors, *box_classes, 4]), (dtype, [batch, anchors, classes])]
+
+
+DEPLOYED = {
+    "EfficientNMS_TRT": [
+        ({"max_output_boxes": 100}, head_tensors("float32", 1, 8400, 80)),
+        ({"max_output_boxes": 300}, head_tensors("float16", 32, 25200, 80)),
+        ({"max_output_boxes": 100}, head_tensors("float32", 2, 1000, 80, 80)),
+        ({"max_output_boxes": 1000, "class_agnostic": 1}, head_tensors("float32", 2, 268569, 1)),
+        ({"max_output_boxes": 20000, "max_candidates": 0}, head_tensors("float32", 1, 100000, 1)),
+        (
+            {"max_output_boxes": 100, "score_activation": 1, "box_coding": 1},
+            [*head_tensors("float32", 8, 49104, 90), ("float32", [1, 49104, 4])],
+        ),
+    ],
+    "PerceptopsNMS": [
+        ({"max_output_boxes": 300}, [*head_tensors("bfloat16", 8, 8400, 80), ("float32", [2])]),
+        ({"max_output_boxes": 5000}, [*head_tensors("float32", 1, 33600, 15), ("float32", [2])]),
+    ],
+}
+
+
 def sample(rng, batch, size, dtype):
     arrays = [corners(rng, batch, size).astype(dtype), rng.random((batch, size, 3)).astype(dtype)]
     return arrays, {"score_threshold": 0.3, "iou_threshold": 0.45, "max_output_boxes": 20}

@@ -6,6 +6,19 @@ from lidar_reference import kept_rows
 from operators import nms
 from operators.rotated_iou import rotated_boxes
 
+DEPLOYED = {
+    "PerceptopsRotatedNMS": [
+        (
+            {"max_output_boxes": 500, "max_candidates": 4096},
+            [("float32", [4, 321408, 9]), ("float32", [4, 321408, 1])],
+        ),
+        (
+            {"max_output_boxes": 300, "greedy": 0, "overlap": 2},
+            [("float16", [8, 21504, 5]), ("float16", [8, 21504, 15])],
+        ),
+    ],
+}
+
 
 def sample(rng, batch, size, dtype):
     (_, scores), attributes = nms.sample(rng, batch, size, dtype)

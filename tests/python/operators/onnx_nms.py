@@ -2,6 +2,13 @@
 
 from operators import nms
 
+DEPLOYED = {
+    "PerceptopsOnnxNMS": [
+        ({"max_output_boxes_per_class": most}, [("float32", [2, 8400, 4]), ("float32", [2, 80, 8400])])
+        for most in (0, 200)
+    ],
+}
+
 
 def sample(rng, batch, size, dtype):
     (boxes, scores), _ = nms.sample(rng, batch, size, dtype)

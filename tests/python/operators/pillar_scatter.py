@@ -2,6 +2,16 @@
 
 import numpy as np
 
+DEPLOYED = {
+    "PillarScatterPlugin": [
+        (
+            {"dense_shape": [496, 432]},
+            [(dtype, [batch, 40000, 64]), ("int32", [batch, 40000, 4]), ("int32", [batch])],
+        )
+        for dtype, batch in (("float32", 1), ("float16", 8))
+    ],
+}
+
 
 def sample(rng, batch, size, dtype):
     return [

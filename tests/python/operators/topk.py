@@ -9,6 +9,18 @@ from operators import quiet
 TopK = namedtuple("TopK", "values indices")
 
 
+DEPLOYED = {
+    "TopkLastDim": [
+        ({"k": 8, "axis": -1}, [("bfloat16", [4096, 256])]),
+        ({"k": 300, "axis": -1}, [("float32", [8, 24000])]),
+        ({"k": 50, "axis": -1}, [("float16", [64, 151936])]),
+        ({"k": 5000, "axis": -1}, [("float32", [2, 268569])]),
+        ({"k": 100000, "axis": -1}, [("int32", [1, 4000000])]),
+        ({"k": 2048, "axis": 1}, [("float32", [4, 65536, 8])]),
+    ],
+}
+
+
 def sample(rng, batch, size, dtype):
     return [rng.normal(size=(batch, size + 4, 3)).astype(dtype)], {"k": 4, "largest": True, "axis": 1}
 

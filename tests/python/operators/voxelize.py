@@ -9,6 +9,23 @@ from operators import RANGE, quiet
 Voxels = namedtuple("Voxels", "features coords count points_per_voxel")
 
 
+KITTI = {"point_cloud_range": [0.0, -39.68, -3.0, 69.12, 39.68, 1.0], "voxel_size": [0.16, 0.16, 4.0]}
+NUSCENES = {"point_cloud_range": [-54.0, -54.0, -5.0, 54.0, 54.0, 3.0], "voxel_size": [0.075, 0.075, 0.2]}
+
+
+def _cloud_tensors(batch, points, columns):
+    return [("float32", [batch, points, columns]), ("int32", [batch])]
+
+
+DEPLOYED = {
+    "VoxelGeneratorPlugin": [
+        (KITTI | {"max_voxels": 40000, "max_num_points_per_voxel": 32}, _cloud_tensors(1, 204800, 4)),
+        (KITTI | {"max_voxels": 12000, "max_num_points_per_voxel": 100}, _cloud_tensors(8, 25000, 4)),
+        (NUSCENES | {"max_voxels": 160000, "max_num_points_per_voxel": 10}, _cloud_tensors(4, 300000, 5)),
+    ],
+}
+
+
 def sample(rng, batch, size, _dtype):
     points = rng.uniform([-1, -5, -3, 0], [9, 5, 1, 1], (batch, size, 4)).astype(np.float32)
     return [points, rng.integers(size // 2, size + 1, batch, np.int32)], {
