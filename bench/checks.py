@@ -3,6 +3,7 @@
 import runpy
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from .workload import Array, Workload, to_numpy
 
 TOLERANCE = {"float32": 1e-4, "float16": 1e-3, "bfloat16": 8e-3}
 
+_TESTS = Path(__file__).resolve().parents[1] / "tests/python"
 _SHARED_BY_THE_BATCH = ("spatial_shapes", "level_start_index", "anchors")
 _CHECKED_QUERIES = 128
 _CHECKED_ROWS = 16
@@ -22,7 +24,13 @@ class WrongResultError(Exception):
 
 @cache
 def _reference() -> dict[str, Any]:
-    return runpy.run_path(str(Path(__file__).resolve().parents[1] / "tests/python/reference.py"))
+    return runpy.run_path(str(_TESTS / "reference.py"))
+
+
+@cache
+def operator_file(name: str) -> SimpleNamespace:
+    """The tests' file for one operator, with its reference."""
+    return SimpleNamespace(**runpy.run_path(str(_TESTS / f"operators/{name}.py")))
 
 
 def _spread(length: int, most: int) -> Array:

@@ -19,6 +19,8 @@ _PACKAGES = (
     "onnxruntime-gpu",
     "opencv-python",
     "opencv-python-headless",
+    "pillow",
+    "ultralytics",
     "mmcv",
     "spconv",
     "flashinfer-python",

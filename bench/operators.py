@@ -5,7 +5,7 @@ from functools import partial
 
 import perceptops
 
-from . import lidar
+from . import lidar, pictures
 from .checks import check
 from .peers import PEERS
 from .peers.peer import NoSuchCallError
@@ -24,8 +24,8 @@ def measure(make: Callable[[], Workload], settings: Settings, *, with_peers: boo
     workload = make()
     ours = partial(getattr(perceptops, workload.operator), **workload.on(settings.device), **workload.options)
     result = ours()
-    lidar.CHECKS.get(workload.operator, check)(workload, result)
-    capturable = workload.operator != "voxelize_packed"  # it waits for its count
+    (lidar.CHECKS | pictures.CHECKS).get(workload.operator, check)(workload, result)
+    capturable = workload.operator not in ("voxelize_packed", "mask_runs")  # they wait for their counts
     row: Row = {"us": {OURS: _time(ours, settings, capturable)}, "notes": []}
     for peer in PEERS.get(workload.operator, []) if with_peers else []:
         if settings.device not in peer.devices:

@@ -19,6 +19,7 @@ from .generators import (
 )
 from .lidar import ROWS as LIDAR_ROWS
 from .lidar import suppression
+from .pictures import ROWS as PICTURE_ROWS
 from .scans import KITTI, NUSCENES
 from .workload import Array, Workload
 
@@ -70,6 +71,7 @@ DEPLOYED: Rows = {
     "pillars/scatter-fp16": partial(pillars, "float16"),
     "pillars/decode": pillars_head,
     **LIDAR_ROWS,
+    **PICTURE_ROWS,
 }
 
 

@@ -205,3 +205,23 @@ def test_a_lidar_row_is_checked_and_its_peers_agree(bench, make):
     (result[-1] if isinstance(result, tuple) else result).flat[0] += 1
     with pytest.raises(bench("checks").WrongResultError):
         bench("lidar").CHECKS[workload.operator](workload, result)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda rows: rows.pictures([(30, 50), (40, 20)], (32, 32), swap_channels=True),
+        lambda rows: rows.pictures([(30, 50)], (32, 32), resample="pillow", mean=(1, 2, 3)),
+        lambda rows: rows.masks("instance_masks", 3, (64, 64), side=16),
+        lambda rows: rows.masks("mask_runs", 3, (48, 64), side=16, prototypes=0, window=(0, 2, 16, 12)),
+    ],
+    ids=["opencv", "pillow", "masks", "runs"],
+)
+def test_a_picture_row_is_checked_and_its_peers_agree(bench, make):
+    workload = make(bench("pictures"))
+    row = bench("operators").measure(lambda: workload, bench("results").Settings("cpu", 1, 0))
+    assert all(note.endswith("is not installed") for note in row["notes"]), row
+    result = getattr(perceptops, workload.operator)(**workload.tensors, **workload.options)
+    (result[0] if isinstance(result, tuple) else result).flat[0] += 1
+    with pytest.raises(bench("checks").WrongResultError):
+        bench("pictures").CHECKS[workload.operator](workload, result)

@@ -54,10 +54,11 @@ def letterbox(
     if all(isinstance(x, np.ndarray) and x.ndim > 2 and x.strides[-1] < 0 for x in pictures):
         # The usual `frame[..., ::-1]`, which would have to be copied.
         pictures, swap_channels = [x[..., ::-1] for x in pictures], not swap_channels
-    numbers, windows = split_windows("letterbox", "fit", None if isinstance(fit, str) else fit)
+    is_named = fit is None or isinstance(fit, str)
+    numbers, windows = ([], None) if is_named else split_windows("letterbox", "fit", fit)
     attributes = {
         "size": size,
-        "fit": fit if isinstance(fit, str) else "center",
+        "fit": fit if is_named else "center",
         "window": numbers,
         "resample": resample,
         "fill": fill,
