@@ -1,9 +1,9 @@
 """Compares a result with the tests' plain reference before it is timed."""
 
-import runpy
-from functools import cache
+import sys
+from importlib import import_module
 from pathlib import Path
-from types import SimpleNamespace
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from .workload import Array, Workload, to_numpy
 
 TOLERANCE = {"float32": 1e-4, "float16": 1e-3, "bfloat16": 8e-3}
 
-_TESTS = Path(__file__).resolve().parents[1] / "tests/python"
+_TESTS = str(Path(__file__).resolve().parents[1] / "tests/python")
 _SHARED_BY_THE_BATCH = ("spatial_shapes", "level_start_index", "anchors")
 _CHECKED_QUERIES = 128
 _CHECKED_ROWS = 16
@@ -22,15 +22,11 @@ class WrongResultError(Exception):
     pass
 
 
-@cache
-def _reference() -> dict[str, Any]:
-    return runpy.run_path(str(_TESTS / "reference.py"))
-
-
-@cache
-def operator_file(name: str) -> SimpleNamespace:
+def operator_file(name: str) -> ModuleType:
     """The tests' file for one operator, with its reference."""
-    return SimpleNamespace(**runpy.run_path(str(_TESTS / f"operators/{name}.py")))
+    if _TESTS not in sys.path:
+        sys.path.append(_TESTS)
+    return import_module(f"operators.{name}")
 
 
 def _spread(length: int, most: int) -> Array:
@@ -66,7 +62,7 @@ def check(workload: Workload, result: Any) -> None:
         outputs = [outputs[0][:, queries]]
         for name in tensors.keys() - {"value", *_SHARED_BY_THE_BATCH}:
             tensors[name] = tensors[name][:, queries]
-    expected = _reference()[workload.operator](**tensors, **workload.options)
+    expected = operator_file(workload.operator).reference(**tensors, **workload.options)
     wanted = expected._asdict() if hasattr(expected, "_asdict") else {"the output": expected}
     for got, (name, tensor) in zip(outputs, wanted.items(), strict=True):
         expect_close(name, got, to_numpy(tensor), TOLERANCE[workload.dtype])
@@ -79,6 +75,6 @@ def _check_topk(workload: Workload, values: Array, indices: Array) -> None:
         at = np.unravel_index(flat, x.shape[:-1])
         row = to_numpy(x[at])
         contenders = np.flatnonzero(row >= np.partition(row, -k)[-k])
-        best = _reference()["topk"](row[contenders], k)
+        best = operator_file("topk").reference(row[contenders], k)
         expect_close("indices", indices[at], contenders[best.indices], 0)
         expect_close("values", values[at], best.values, 0)
