@@ -116,3 +116,40 @@ def seeded(build):
         if isinstance(layer, torch.nn.BatchNorm2d):  # RT-DETR starts at 0.01, and its features then vanish.
             torch.nn.init.ones_(layer.weight)
     return model
+
+
+def first_attention(model):
+    return next(layer for layer in model.modules() if hasattr(layer, "sampling_offsets"))
+
+
+class Decoder(torch.nn.Module):
+    """One layer, on levels whose sizes come from its input."""
+
+    def __init__(self, build):
+        super().__init__()
+        self.layer = first_attention(seeded(build))
+
+    def inputs(self, height=4, width=6, dtype=torch.float32):
+        channels = self.layer.d_model
+        shapes = (2, 5, channels), (2, height, width, channels), (2, 5, 1, 4)
+        return tuple(torch.rand(shape, dtype=dtype) for shape in shapes)
+
+    def forward(self, query, picture, boxes):
+        maps = [picture[:, level:] for level in range(self.layer.n_levels)]
+        sizes = [(x.shape[1], x.shape[2]) for x in maps]
+        shapes = torch.stack(
+            [torch.stack([x[0, :, 0, 0].isfinite().sum(), x[0, 0, :, 0].isfinite().sum()]) for x in maps]
+        )
+        areas = shapes[:, 0] * shapes[:, 1]
+        tables = {"spatial_shapes": shapes, "level_start_index": areas.cumsum(0) - areas}
+        if not hasattr(self.layer, "attn") and hasattr(
+            self.layer, "with_pos_embed"
+        ):  # Mask2Former's takes none
+            tables = {}
+        return self.layer(
+            query,
+            encoder_hidden_states=torch.cat([x.flatten(1, 2) for x in maps], 1),
+            reference_points=boxes,
+            spatial_shapes_list=sizes,
+            **tables,
+        )[0]

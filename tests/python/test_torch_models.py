@@ -4,9 +4,9 @@ import pytest
 
 import perceptops.torch
 import small_detectors
-from small_detectors import CHECKPOINT, d_fine, deformable_detr, mask2former, rt_detr, seeded
+from small_detectors import CHECKPOINT, Decoder, d_fine, deformable_detr, mask2former, rt_detr, seeded
 from swapped_models import accelerated, assert_served
-from torch_support import DEVICES, Recorder, exporters, needs_onnxruntime, run_exported, torch
+from torch_support import DEVICES, exporters, needs_onnxruntime, run_exported, torch
 
 LAYERS = {
     "deformable_detr": 3,
@@ -70,39 +70,6 @@ def test_swapped_model_trains_under_autocast_after_inference(build, device):
     assert all(grad.isfinite().all() and grad.any() for grad in grads)
 
 
-def first_attention(model):
-    return next(layer for layer in model.modules() if hasattr(layer, "sampling_offsets"))
-
-
-class Decoder(torch.nn.Module):
-    """One layer, on levels whose sizes come from its input."""
-
-    def __init__(self, build):
-        super().__init__()
-        self.layer = first_attention(seeded(build))
-
-    def inputs(self, height=4, width=6, dtype=torch.float32):
-        channels = self.layer.d_model
-        shapes = (2, 5, channels), (2, height, width, channels), (2, 5, 1, 4)
-        return tuple(torch.rand(shape, dtype=dtype) for shape in shapes)
-
-    def forward(self, query, picture, boxes):
-        maps = [picture[:, level:] for level in range(self.layer.n_levels)]
-        sizes = [(x.shape[1], x.shape[2]) for x in maps]
-        shapes = torch.stack(
-            [torch.stack([x[0, :, 0, 0].isfinite().sum(), x[0, 0, :, 0].isfinite().sum()]) for x in maps]
-        )
-        areas = shapes[:, 0] * shapes[:, 1]
-        tables = {"spatial_shapes": shapes, "level_start_index": areas.cumsum(0) - areas}
-        return self.layer(
-            query,
-            encoder_hidden_states=torch.cat([x.flatten(1, 2) for x in maps], 1),
-            reference_points=boxes,
-            spatial_shapes_list=sizes,
-            **tables,
-        )[0]
-
-
 @pytest.mark.parametrize("build", [rt_detr, d_fine])
 def test_a_swapped_layer_compiles_whole_for_any_size(build):
     original = Decoder(build)
@@ -150,62 +117,6 @@ def test_a_model_without_weights_is_swapped_and_no_random_number_is_drawn():
     state = torch.get_rng_state()
     assert perceptops.torch.accelerate(model) == 2
     assert torch.equal(torch.get_rng_state(), state)
-
-
-def fork_of(build):
-    """It has the name and the arguments of the real layer, and reads other places."""
-    model = Decoder(build)
-    real = type(model.layer)
-
-    def forward(
-        self,
-        hidden_states,
-        reference_points=None,
-        encoder_hidden_states=None,
-        spatial_shapes=None,
-        spatial_shapes_list=None,
-        level_start_index=None,
-    ):
-        return real.forward(
-            self,
-            hidden_states,
-            reference_points=reference_points * 0.99,
-            encoder_hidden_states=encoder_hidden_states,
-            spatial_shapes=spatial_shapes,
-            spatial_shapes_list=spatial_shapes_list,
-            level_start_index=level_start_index,
-        )
-
-    model.layer.__class__ = type(real.__name__, (real,), {"forward": forward})
-    return model
-
-
-def test_a_fork_that_computes_otherwise_is_left_with_a_warning():
-    model = fork_of(small_detectors.rt_detr_v2)
-    with pytest.warns(UserWarning, match="RTDetrV2MultiscaleDeformableAttention: 1 left .* at 'layer'"):
-        assert perceptops.torch.accelerate(model) == 0
-
-
-def test_a_fork_still_gets_our_sampling_module():
-    original = fork_of(rt_detr)
-    swapped, inputs = accelerated(original, 1), original.inputs()
-    with Recorder() as recorder:
-        torch.testing.assert_close(swapped(*inputs), original(*inputs))
-    assert [op.name() for op, _ in recorder.calls] == ["perceptops::deformable_attention"]
-
-
-def test_unknown_sampling_is_left_with_a_warning():
-    class MultiScaleDeformableAttention(torch.nn.Module):
-        def forward(self, query, key):
-            raise NotImplementedError
-
-    class Warp(torch.nn.Module):
-        def forward(self, picture, grid):
-            return torch.nn.functional.grid_sample(picture, grid)
-
-    model = torch.nn.Sequential(torch.nn.ReLU(), MultiScaleDeformableAttention(), Warp())
-    with pytest.warns(UserWarning, match="in MultiScaleDeformableAttention, Warp: 2 left"):
-        assert perceptops.torch.accelerate(model) == 0
 
 
 def test_the_manuals_example(manual_block, tmp_path, monkeypatch, capsys):

@@ -3,24 +3,16 @@
 Both change their process when imported, so CI runs this file alone, with them in a folder of their own.
 """
 
-import importlib
-import importlib.util
 import sys
 from unittest import mock
 
 import pytest
 
+from other_libraries import imported
 from swapped_models import accelerated, assert_served
 from torch_support import DEVICES, torch
 
 SIZES = [(6, 5), (3, 4), (2, 2)]
-
-
-def imported(name):
-    package = name.partition(".")[0]
-    if importlib.util.find_spec(package) is None:
-        pytest.skip(f"needs {package}: `.ci/run other_models` installs it")
-    return importlib.import_module(name)
 
 
 def randomised(layer):
@@ -30,9 +22,7 @@ def randomised(layer):
 
 
 @pytest.fixture
-def ultralytics(monkeypatch, tmp_path):
-    monkeypatch.setenv("YOLO_OFFLINE", "true")
-    monkeypatch.setenv("YOLO_CONFIG_DIR", str(tmp_path))
+def ultralytics():
     torch.manual_seed(0)
     return imported("ultralytics.nn.modules")
 
@@ -49,7 +39,7 @@ def mmcv(monkeypatch):
 def test_the_head_of_ultralytics_rt_detr(ultralytics, device):
     head = randomised(ultralytics.RTDETRDecoder(5, (8, 8, 8), hd=32, nq=9, nh=2, ndl=2, d_ffn=32))
     maps = [torch.randn(2, 8, *size, device=device) for size in SIZES]
-    assert_served(head.to(device).train(), 2, lambda model: list(model(maps)[:2]))
+    assert_served(head.to(device).train(), 2, lambda model: list(model(maps)[:2]), "deformable_attention")
 
 
 @pytest.mark.gpu

@@ -1,49 +1,64 @@
-"""Gives another library's attention layer a forward pass of ours, by making it an instance of a subclass.
+"""The two ways into an attention layer: its own forward pass around our sampling, or all of it as ours."""
 
-So it keeps its weights, hooks and `isinstance`, and nothing changes for other layers of its class.
-"""
-
-import functools
 import inspect
 from collections.abc import Callable
 from typing import Any, ClassVar, cast
 
-import torch
-from torch import nn
+from perceptops._call.torch.private import constant_when_compiled
+from perceptops.torch._attention.sampler import prove_own_forward
+from perceptops.torch._proof import proved
+from perceptops.torch._proof.known import KnownCode
+from perceptops.torch._swapping import Swapped, blank, is_for_a_kernel
+
+blank_layer = blank  # pickled models name it here
 
 
-class FusedLayer:
-    """The base of each family. It comes before the layer's own class."""
+class OwnForward(Swapped):
+    """Runs the module's own forward pass, in which only the sampling is ours."""
 
-    # A family's forward pass. It takes the arguments by name, since their order differs within a family.
+    _forward: ClassVar[Any]
+
+    def forward(self, *arguments: Any, **named: Any) -> Any:
+        if has_our_sampling(type(self)):
+            return type(self)._forward(self, *arguments, **named)
+        return cast(Any, super()).forward(*arguments, **named)
+
+
+@constant_when_compiled
+def has_our_sampling(kind: type[OwnForward]) -> bool:
+    kind._forward = proved(prove_own_forward, kind._original).replacement
+    return kind._forward is not None
+
+
+class FusedLayer(Swapped):
+    """Runs a family's forward pass for as long as the layer's own is known to compute the same."""
+
+    _known: ClassVar[KnownCode]
+    # It takes the arguments by name, since their order differs within a family.
     _fused_forward: Callable[..., Any]
     _argument_names: ClassVar[tuple[str, ...]]
 
-    def forward(self, *arguments: Any, **named: Any) -> Any:
-        given = dict(zip(self._argument_names, arguments, strict=False), **named)
-        if given[self._argument_names[0]].dtype == torch.float64 or self._needs_own_forward():
-            return cast(Any, super()).forward(*arguments, **named)
-        return self._fused_forward(**given)
+    def __init_subclass__(cls) -> None:
+        if "_original" in vars(cls):
+            specs = list(inspect.signature(cls._original.forward).parameters.values())[1:]
+            cls._argument_names = tuple(x.name for x in specs if x.kind == x.POSITIONAL_OR_KEYWORD)
 
-    def _needs_own_forward(self) -> bool:
+    def forward(self, *arguments: Any, **named: Any) -> Any:
+        if _is_known(type(self)):
+            given = dict(zip(self._argument_names, arguments, strict=False), **named)
+            if is_for_a_kernel(given[self._argument_names[0]]) and not self._needs_own_forward(given):
+                return self._fused_forward(**given)
+        return cast(Any, super()).forward(*arguments, **named)
+
+    def _needs_own_forward(self, given: dict[str, Any]) -> bool:
         return False
 
-    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
-        """The subclass has no name that pickle could look up."""
-        return blank_layer, type(self).__bases__, cast(Any, self).__getstate__()
+    @classmethod
+    def _fits(cls, layer: Any) -> bool:
+        """Whether the parts that the layer holds for itself are known too."""
+        return True
 
 
-def argument_names(method: Callable[..., Any]) -> tuple[str, ...]:
-    specs = list(inspect.signature(method).parameters.values())[1:]
-    return tuple(spec.name for spec in specs if spec.kind not in (spec.VAR_POSITIONAL, spec.VAR_KEYWORD))
-
-
-@functools.cache
-def fused_class(family: type, original: Any) -> type[nn.Module]:
-    """It keeps the original's name, by which models choose the layers to shard or to record."""
-    return type(original.__name__, (family, original), {"_argument_names": argument_names(original.forward)})
-
-
-def blank_layer(family: type, original: type) -> nn.Module:
-    """Pickled models name this function."""
-    return object.__new__(fused_class(family, original))
+@constant_when_compiled
+def _is_known(kind: type[FusedLayer]) -> bool:
+    return not proved(kind._known, kind._original).doubt

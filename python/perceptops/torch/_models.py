@@ -1,7 +1,7 @@
-"""Puts our deformable attention into other people's models."""
+"""Puts our operators into other people's models. Pickled models name all that stands here."""
 
-import re
-import warnings
+import importlib
+import sys
 from typing import Any
 
 import torch
@@ -9,10 +9,14 @@ from torch import Tensor, nn
 
 from perceptops._api import deformable_attention
 from perceptops.torch._float64 import attention_in_float64
-from perceptops.torch._fused_layer import FusedLayer, argument_names, fused_class
-from perceptops.torch._recognition import family_of
+from perceptops.torch._swapping import Report
 
-_LAYER_NAME = re.compile(r"Deform(able)?(Self|Cross)?Att")
+# Each serves the models of a library, and is imported only if that library has been.
+_SERVERS = {
+    "torch": "perceptops.torch._attention.layers",
+    "torchvision.models.detection": "perceptops.torch._torchvision",
+    "ultralytics.engine.model": "perceptops.torch._ultralytics",
+}
 
 
 class MultiScaleDeformableAttnFunction:
@@ -39,7 +43,7 @@ class MultiScaleDeformableAttnFunction:
 
 
 class DeformableAttention(nn.Module):
-    """Has the interface of Hugging Face's `MultiScaleDeformableAttention`. Pickled models name this class."""
+    """Stands for Hugging Face's `MultiScaleDeformableAttention` in the pickles of releases up to 0.2.0."""
 
     def forward(
         self,
@@ -57,51 +61,16 @@ class DeformableAttention(nn.Module):
 
 
 def accelerate(model: nn.Module) -> int:
-    """Swaps in our attention, in place, and returns how many layers it swapped. The state dict is unchanged.
+    """Swaps in our operators, in place, and returns how many things it swapped. The state dict is unchanged.
 
-    It serves Hugging Face's DETR families with deformable attention, Mask2Former, OneFormer, Ultralytics'
-    RT-DETR and mmcv's layer. It warns of sampling that it cannot serve. A second call returns 0.
+    It serves deformable attention, torchvision's detectors and Ultralytics' `YOLO`. It replaces only code
+    that it can show to compute the same, and warns of what it declines. A second call returns 0.
     """
     if not isinstance(model, nn.Module):
         raise TypeError(f"accelerate: model: expected a torch.nn.Module, got {type(model).__name__}")
-    swapped = 0
-    for layer in list(model.modules()):
-        children = [(name, child) for name, child in layer.named_children() if _is_plain_attention(child)]
-        for name, child in children:
-            setattr(layer, name, DeformableAttention().train(child.training))
-        is_candidate = hasattr(layer, "sampling_offsets") and not isinstance(layer, FusedLayer)
-        if is_candidate and (family := family_of(layer)):
-            original: type = type(layer)
-            layer.__class__ = fused_class(family, original)
-            swapped += 1
-        else:
-            swapped += len(children)
-    if left := [(name, layer) for name, layer in model.named_modules() if _samples_by_itself(layer)]:
-        classes = ", ".join(sorted({type(layer).__name__ for _, layer in left}))
-        warnings.warn(
-            f"accelerate: cannot serve the sampling in {classes}: {len(left)} left unchanged, the first at "
-            f"{left[0][0] or 'the root'!r}. Such a layer can call perceptops.deformable_attention itself.",
-            stacklevel=2,
-        )
-    return swapped
-
-
-def _samples_by_itself(layer: nn.Module) -> bool:
-    if isinstance(layer, (FusedLayer, DeformableAttention)):
-        return False
-    code = getattr(type(layer).forward, "__code__", None)
-    if code and "grid_sample" in code.co_names:
-        return True
-    is_suspect = hasattr(layer, "sampling_offsets") or _LAYER_NAME.search(type(layer).__name__)
-    return bool(is_suspect) and not any(
-        isinstance(part, (FusedLayer, DeformableAttention)) for part in layer.modules()
-    )
-
-
-def _is_plain_attention(module: nn.Module) -> bool:
-    """mmcv and others give the same name to a whole layer, with weights and another interface."""
-    return (
-        type(module).__name__ == "MultiScaleDeformableAttention"
-        and not module.state_dict()
-        and argument_names(type(module).forward) == argument_names(DeformableAttention.forward)
-    )
+    report = Report(model)
+    for library, server in _SERVERS.items():
+        if library in sys.modules:
+            importlib.import_module(server).serve(model, report)
+    report.warn()
+    return report.swapped

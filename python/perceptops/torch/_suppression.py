@@ -27,12 +27,16 @@ def batched_nms(boxes: Tensor, scores: Tensor, idxs: Tensor, iou_threshold: floa
     return _kept(boxes, scores, idxs, iou_threshold)
 
 
-def _kept(boxes: Tensor, scores: Tensor, idxs: Tensor | None, iou_threshold: float) -> Tensor:
+def torchvision_threshold(iou_threshold: float, boxes: Tensor) -> float:
     iou_threshold = float(iou_threshold)
     if boxes.is_cpu and 0 < iou_threshold < 1:  # there torchvision compares in float64
         scale = 2.0 ** (_FLOAT32_DIGITS - math.ceil(math.log2(iou_threshold)))
-        iou_threshold = math.floor(iou_threshold * scale) / scale
-    attributes = {"iou_threshold": iou_threshold}
+        return math.floor(iou_threshold * scale) / scale
+    return iou_threshold
+
+
+def _kept(boxes: Tensor, scores: Tensor, idxs: Tensor | None, iou_threshold: float) -> Tensor:
+    attributes = {"iou_threshold": torchvision_threshold(iou_threshold, boxes)}
     if is_watched() and torch.onnx.is_in_onnx_export():
         boxes, scores = boxes.detach(), scores.detach()
         if idxs is not None:  # classes are moved apart, as torchvision exports them

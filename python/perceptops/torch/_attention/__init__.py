@@ -1,0 +1,1 @@
+"""Puts our deformable attention into other people's layers."""
