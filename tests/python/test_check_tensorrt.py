@@ -130,7 +130,12 @@ def test_the_stand_ins_run_time_methods_are_tensorrts():
 
 @pytest.mark.gpu
 def test_every_route_passes_with_tensors_on_a_gpu(cli, monkeypatch):
-    install(monkeypatch, partial(_native.cuda_copy, 0))
+
+    def copy(to, source, size):
+        _native.cuda_copy(0, to, source, size, 0)
+        _native.cuda_synchronize(0, 0)
+
+    install(monkeypatch, copy)
     result = cli("check-tensorrt")
     assert (result.returncode, len(rows_of(result)), faults_of(result)) == (0, 3 * OPERATOR_COUNT, {})
 

@@ -9,8 +9,7 @@ from PIL import Image
 
 import planted_heads as planted
 from onnx_models import helper, onnx
-from perceptops._detection.makers import preparation_beside
-from perceptops._detection.preparation import PRESETS, Preprocess, prepare, resize_bilinear
+from planted_models import save_constant, save_graph, save_yolo
 
 TASKS = ["detect", "segment", "pose", "obb"]
 
@@ -21,33 +20,14 @@ def scratch(tmp_path, monkeypatch):
     Image.new("RGB", (256, 160), "white").save("a.png")
 
 
-def save_model(nodes, constants, outputs, metadata=None, picture=(1, 3, 96, 128)):
+def save_model(nodes, constants, outputs):
     """A model that takes a picture and pays it no heed."""
-    values = [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None) for name in outputs]
-    weights = [onnx.numpy_helper.from_array(np.float32(array), name) for name, array in constants.items()]
-    images = helper.make_tensor_value_info("images", onnx.TensorProto.FLOAT, picture)
-    graph = helper.make_graph(nodes, "g", [images], values, weights)
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=8)
-    helper.set_model_props(model, metadata or {})
-    onnx.save(model, "m.onnx")
-
-
-def save_yolo(task, *, noted=True, **options):
-    """As Ultralytics puts a head together, with its metadata or without."""
-    boxes, scores, extras = np.split(planted.head(task), [4, 6], axis=1)
-    constants = {"b": boxes, "logits": np.log(np.float64(scores) + 1e-12) - np.log1p(-np.float64(scores))}
-    constants |= {"e": extras} if extras.size else {}
-    nodes = [
-        helper.make_node("Sigmoid", ["logits"], ["s"]),
-        helper.make_node("Concat", ["b", "s", "e"][: len(constants)], ["output0"], axis=1),
-    ]
-    if task == "segment":
-        constants["p"] = planted.prototypes()
-        nodes.append(helper.make_node("Identity", ["p"], ["output1"]))
-    metadata = {"task": task, "names": "{0: 'cat', 1: 'dog'}", "imgsz": "[96, 128]", "stride": "32"}
-    metadata |= {"kpt_shape": "[5, 3]"} if task == "pose" else {}
-    save_model(
-        nodes, constants, [node.output[0] for node in nodes[1:]], metadata if noted else None, **options
+    constants = {name: np.float32(array) for name, array in constants.items()}
+    save_graph(
+        nodes,
+        constants,
+        [("images", "float32", (1, 3, 96, 128))],
+        [(name, "float32", None) for name in outputs],
     )
 
 
@@ -95,13 +75,6 @@ def test_a_converted_model_is_finished_and_finds_the_same(cli, task, noted):
     assert "already ends in an NMS node" in cli("convert", "done.onnx", "twice.onnx", "--nms").stderr
 
 
-def test_a_model_of_any_size_is_padded_only_to_its_stride(cli):
-    save_yolo("detect", picture=("n", 3, "h", "w"))
-    Image.new("RGB", (256, 100)).save("flat.png")
-    assert "input 128x64" in detect(cli, "m.onnx", "flat.png")[0]
-    assert "input 320x320" in detect(cli, "m.onnx", "flat.png", "--input-size", 320, 320)[0]
-
-
 @pytest.mark.parametrize(("model_type", "score"), [("detr", 0.75), ("rt_detr", 0.9)])
 def test_a_detr_by_its_configs_before_and_after_convert(cli, model_type, score):
     logits = np.full((1, 20, 3), (-30.0, -30, np.log(3) if model_type == "detr" else -30))
@@ -114,16 +87,6 @@ def test_a_detr_by_its_configs_before_and_after_convert(cli, model_type, score):
     for model in ("m.onnx", "done.onnx"):
         found = [(each["label"], each["score"], each["box"]) for each in detect(cli, model)[1]]
         assert found == [("cup", score, [64, 40, 192, 120])] * 2
-
-
-def test_a_config_as_editors_save_it():
-    path = Path("preprocessor_config.json")
-    path.write_text('{"size": {"height": 96.0, "width": "128"}, "resample": "3"}', encoding="utf-16")
-    how = preparation_beside(Path("m.onnx"))
-    assert (repr(how.size), how.resample) == ("(128, 96)", Image.Resampling.BICUBIC)
-    path.write_text('{"size": 800, "image_mean": [NaN, 0, 0]}')
-    with pytest.raises(ValueError, match=r"preprocessor_config\.json cannot be understood.*NaN"):
-        preparation_beside(Path("m.onnx"))
 
 
 def test_class_numbers_from_an_argmax_are_no_scores(cli):
@@ -178,40 +141,14 @@ def test_pictures_are_turned_upright_and_16_bits_are_scaled():
     assert open_picture(Path("deep.png")).getpixel((0, 0)) == (128, 128, 128)
 
 
-@pytest.mark.parametrize("size", [(416, 277), (300, 200), (911, 640), (1, 1)])
-def test_resizing_is_opencvs(size):
-    cv2 = pytest.importorskip("cv2")
-    pixels = np.random.default_rng(0).integers(0, 256, (400, 600, 3), np.uint8)
-    np.testing.assert_allclose(resize_bilinear(pixels, size), cv2.resize(pixels, size), atol=1)
-    assert (resize_bilinear(pixels, size) != cv2.resize(pixels, size)).mean() < 0.002
-
-
-@pytest.mark.parametrize("processor", ["DetrImageProcessor", "RTDetrImageProcessor"])
-@pytest.mark.parametrize("size", [(600, 400), (333, 500), (1000, 301)])
-def test_a_config_prepares_a_picture_as_transformers_does(processor, size):
-    pytest.importorskip("torchvision")
-    theirs = getattr(pytest.importorskip("transformers"), processor)()
-    theirs.save_pretrained(".")
-    picture = Image.fromarray(np.random.default_rng(0).integers(0, 256, (*size[::-1], 3), np.uint8))
-    expected = np.asarray(theirs(picture)["pixel_values"][0]).transpose(1, 2, 0)
-    preset = PRESETS[Preprocess.DETR if processor.startswith("Detr") else Preprocess.RT_DETR]
-    for how in (preparation_beside(Path("m.onnx")), preset):
-        np.testing.assert_allclose(prepare(picture, how, None)[0], expected, atol=2.1 / 255 / min(how.std))
-
-
-@pytest.mark.parametrize(("name", "count"), [("astronaut", 1), ("coffee", 2)])
-def test_the_real_yolox(cli, data, name, count):
-    _, found = detect(cli, data / "models/yolox_nano.onnx", data / f"images/{name}.png", "--preset", "yolox")
-    cli("nms", data / f"heads/yolox_{name}.npz")
-    expected = json.loads(Path(f"perceptops-results/yolox_{name}.npz.detections.json").read_text())
-    assert len(found) == count
-    assert [each["class"] for each in found] == [each["class"] for each in expected]
-    np.testing.assert_allclose([each["box"] for each in found], [each["box"] for each in expected], atol=8)
-
-
-def test_the_real_face_detector(cli, data):
-    arguments = data / "images/astronaut.png", "--preset", "ultraface", "--score-threshold", 0.7
-    (face,) = detect(cli, data / "models/version-RFB-320.onnx", *arguments)[1]
-    np.testing.assert_allclose(face["box"], [180, 60, 270, 175], atol=15)
-    offsets = cli("detect", data / "models/version-RFB-320_without_postprocessing.onnx", *arguments)
-    assert "boxes that end before they start" in offsets.stdout
+def test_flags_prepare_a_picture_and_name_the_classes(cli):
+    wanted = np.full((3, 96, 128), 9.0)
+    wanted[:, :80] = 255
+    wanted = (wanted - np.reshape([1, 2, 3], (3, 1, 1))) / np.reshape([2, 4, 8], (3, 1, 1))
+    save_constant(
+        {"out": np.float32([[[32, 24, 64, 48, 0.9, 1]]])}, (1, 3, "h", "w"), expects={"images": wanted}
+    )
+    Path("names.txt").write_text("\nperson\nbicycle\n")
+    flags = "--input-size 128 96 --fit corner --fill 9 --mean 1 2 3 --std 2 4 8 --labels names.txt"
+    (found,) = detect(cli, "m.onnx", "a.png", *flags.split())[1]
+    assert (found["box"], found["label"]) == ([64, 48, 128, 96], "person")

@@ -8,7 +8,6 @@ import pytest
 from PIL import Image
 
 import planted_heads as planted
-from perceptops._detection.grids import grid_cells
 
 
 @pytest.fixture
@@ -48,7 +47,8 @@ def test_the_values_show_the_task_and_the_size_and_extras_follow_their_box(nms, 
 
 
 def test_a_mask_without_prototypes_keeps_its_coefficients(nms):
-    _, found = nms(head=planted.head("segment"))
+    assert "pass --task" in nms(head=planted.head("segment"))[0]
+    _, found = nms("--task segment", head=planted.head("segment"))
     coefficients = [each["mask_coefficients"] for each in found]
     np.testing.assert_allclose(coefficients, planted.extras("segment")[planted.KEPT], rtol=1e-6)
 
@@ -77,7 +77,8 @@ def test_logits_need_the_sigmoid(nms):
 def test_boxes_as_fractions_become_pixels(nms):
     head = planted.head("detect")
     head[0, :4] /= np.tile(planted.SIZE, 2)[:, None]
-    said, found = nms("--best-class-only", head=head)
+    assert "pass --box-unit fractions" in nms("--input-size 128 96", head=head)[0]
+    said, found = nms("--best-class-only --input-size 128 96 --box-unit fractions", head=head)
     assert "boxes as fractions" in said
     np.testing.assert_allclose([each["box"] for each in found], planted.CORNERS, atol=1e-4)
 
@@ -93,6 +94,9 @@ def test_rows_with_a_class_number(nms, rows, kind, kept):
     head = np.zeros((1, rows, 6), np.float32)
     head[0, :3] = (100, 100, 200, 200, 0.9, 0), (100, 100, 200, 200, 0.6, 16), (101, 100, 200, 200, 0.5, 0)
     said, found = nms(head=head)
+    if kind == "deepstream":  # So many rows may be those of a YOLOv5 with one class.
+        assert "pass --layout" in said
+        said, found = nms("--layout deepstream", head=head)
     assert f"read as {kind}" in said
     assert scored(found) == [(0, 0.9), (16, 0.6), (0, 0.5)][:kept]
     assert found[0]["box"] == [100, 100, 200, 200]
@@ -108,8 +112,6 @@ def test_a_lone_class_of_yolov7_scores_by_its_objectness(nms):
     head[..., 5], head[0, 7, 4] = 0.5, 0.9
     assert "--layout" in nms(head=head)[0]
     assert scored(nms("--layout yolov7", head=head)[1]) == [(0, 0.9)]
-    head[..., 5] = 1
-    assert scored(nms(head=head)[1]) == [(0, 0.9)]
 
 
 @pytest.mark.parametrize("layout", ["detr", "detr-softmax"])
@@ -119,7 +121,9 @@ def test_a_detr_keeps_its_best_queries_even_where_they_overlap(nms, layout):
         logits[..., -1] = 0
     logits[0, 3, 1], logits[0, 8, 1] = np.log(9), np.log(3)
     Image.new("RGB", (200, 100)).save("h.png")
-    said, found = nms(logits=logits, pred_boxes=np.full((1, 20, 4), (0.5, 0.5, 0.25, 0.5), np.float32))
+    arrays = {"logits": logits, "pred_boxes": np.full((1, 20, 4), (0.5, 0.5, 0.25, 0.5), np.float32)}
+    assert "pass --layout detr" in nms(**arrays)[0]
+    said, found = nms(f"--layout {layout}", **arrays)
     assert f"read as {layout} head" in said
     assert scored(found) == [(1, 0.9), (1, 0.75)]
     assert [each["box"] for each in found] == [[75, 25, 125, 75]] * 2
@@ -129,9 +133,36 @@ def test_an_anchor_count_does_not_give_the_inputs_size(nms):
     head = np.full((1, 3024, 85), 0, np.float32)
     head[..., 2:4] = -1
     head[0, 64 * 3 + 50, :6] = 0, 0, 0, 0, 1, 1
-    assert "384x384 or 512x288): pass --input-size" in nms(head=head)[0]
+    assert "384x384 or 512x288 or 576x256 or 768x192): pass --input-size" in nms(head=head)[0]
     assert nms("--input-size 512 288", head=head)[1][0]["box"] == [396, 20, 404, 28]
-    # In a real head, neighbouring cells have like boxes.
-    x, y, _ = grid_cells((512, 288)).T
-    head[0, :, 2] = np.sin(x / 3) * np.cos(y / 5)
-    assert "input 512x288" in nms(head=head)[0]
+
+
+def test_decoded_boxes_lie_on_the_grids_of_only_one_input(nms):
+    cells = np.concatenate(
+        [planted.CELLS[planted.CELLS[:, 2] == step] for step in (8, 16, 32) for _ in range(3)]
+    )
+    head = np.c_[(cells[:, :2] + 0.5) * cells[:, 2:], np.full((len(cells), 5), 0.1)]
+    assert "read as yolov5 head of 2 classes, input 128x96" in nms(head=head)[0]
+
+
+def test_the_saved_outputs_of_a_known_exporter(nms):
+    rows = np.float32([[1, 0, 0, 9, 9, 1, 0.8], [0, 32, 24, 64, 48, 2, 0.9]])
+    said, found = nms(output=rows)
+    assert "as YOLOv7 exports it" in said
+    assert [(each["image"], each["class"], each["box"]) for each in found] == [
+        (0, 2, [32, 24, 64, 48]),
+        (1, 1, [0, 0, 9, 9]),
+    ]
+    Image.new("RGB", (200, 100)).save("h.png")
+    outputs = {"boxes": [[[0.1, 0.6, 0.3, 0.9]]], "scores": [[0.9]], "classes": [[1]], "extra": [1.0]}
+    said, (found,) = nms(**{f"detection_{name}": array for name, array in outputs.items()})
+    assert found["box"] == pytest.approx([120, 10, 180, 30])
+    assert "with detection_extra unused" in said
+
+
+def test_labels_must_fit_the_head(nms):
+    Path("names.txt").write_text("background\ncat\ndog\n")
+    assert (
+        "the labels name 3 classes, but the head has 2"
+        in nms("--labels names.txt", head=planted.head("detect"))[0]
+    )

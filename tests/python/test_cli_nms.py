@@ -84,12 +84,13 @@ def raw_head(layout):
 @pytest.mark.parametrize(
     ("layout", "margin"), [("yolox", 0), ("yolox-decoded", 0), ("yolov5", 64), ("yolov8", 64)]
 )
-def test_a_raw_head_is_recognised_and_its_letterbox_undone(cli, layout, margin):
+def test_a_raw_heads_letterbox_is_undone(cli, layout, margin):
     np.save("raw.npy", raw_head(layout))
-    (found,) = detect(cli, "raw.npy")
+    flags = "--layout", layout, "--input-size", 128, 128
+    (found,) = detect(cli, "raw.npy", *flags)
     assert (found["class"], found["score"], found["box"]) == (2, 0.5, pytest.approx([56, 48, 88, 64]))
     Image.new("RGB", (256, 128)).save("wide.jpg")
-    (found,) = detect(cli, "raw.npy", "--image", "wide.jpg")
+    (found,) = detect(cli, "raw.npy", "--image", "wide.jpg", *flags)
     assert found["box"] == pytest.approx([112, 96 - margin, 176, 128 - margin])
 
 
@@ -98,7 +99,7 @@ def test_a_raw_head_is_recognised_and_its_letterbox_undone(cli, layout, margin):
     [
         ({"head": np.ones((1, 300, 9))}, "", "--layout"),
         ({"head": -np.ones((1, 420, 85))}, "", "--input-size"),
-        ({"head": -np.ones((1, 420, 85))}, "--input-size 64 64", "84 anchors, not 420"),
+        ({"head": -np.ones((1, 420, 85))}, "--input-size 96 96 --layout yolox", "189 anchors, not 420"),
         ({"head": np.ones(7)}, "", "expected one YOLO head"),
         ({"a": BOXES, "b": BOXES}, "", "pass --boxes NAME"),
         ({"boxes": BOXES, "scores": SCORES[:2]}, "", "nms: "),

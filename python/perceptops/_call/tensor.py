@@ -62,6 +62,15 @@ class Tensor:
     def ndim(self) -> int:
         return len(self.shape)
 
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * _item_size(self.dtype)
+
+    def rows(self, first: int, count: int) -> Tensor:
+        """A view of part of the first axis of a dense tensor."""
+        address, shape = self.address + first * (self.nbytes // self.shape[0]), (count, *self.shape[1:])
+        return Tensor(self.owner, address, self.dtype, shape, self.device, stream=self.stream)
+
     def reshape(self, shape: tuple[int, ...]) -> Tensor:
         if shape == (-1,):
             shape = (math.prod(self.shape),)
@@ -133,6 +142,18 @@ def from_numpy(array: Any, device: int = 0, stream: int = 0) -> Tensor:
         _native.cuda_copy(device, tensor.address, host.ctypes.data, host.nbytes, stream)
         synchronize(device, stream)
     return tensor
+
+
+def upload(array: np.ndarray[Any, Any], device: int, stream: int) -> Tensor:
+    """Like `from_numpy` with no wait, for a dense array in pageable memory."""
+    tensor = empty(array.dtype.name, array.shape, device, stream)
+    _native.cuda_copy(device, tensor.address, array.ctypes.data, array.nbytes, stream)
+    return tensor
+
+
+def copy(target: Tensor, source: Tensor) -> None:
+    """Between dense tensors on a GPU, in the order of the target's stream."""
+    _native.cuda_copy(target.device, target.address, source.address, source.nbytes, target.stream)
 
 
 def device_of(producer: Any) -> int:

@@ -1,24 +1,23 @@
-"""What boxes' values show of their form, and the change between forms."""
+"""The forms of a box, and what values rule out."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-NO_CORNERS = "with boxes that end before they start (for centres and sizes pass `box_format` center)"
-# A fraction of the input may pass 1 where a box overhangs it. No detector's pixels all stay this small.
-_MOST_FRACTION = 2
+ROUNDING = 0.01  # A quantised probability may be this far outside 0 to 1.
 
 
-def are_fractions(boxes: NDArray[Any]) -> bool:
-    sizes = np.abs(boxes[np.isfinite(boxes)])
-    return bool(sizes.any() and (sizes > _MOST_FRACTION).mean() < 1e-3 and np.median(sizes[sizes > 0]) <= 1)
+def are_probabilities(values: NDArray[Any]) -> NDArray[np.bool_]:
+    """For each column. A NaN is never kept, so it does no harm."""
+    outside = (values < -ROUNDING) | (values > 1 + ROUNDING)
+    return np.asarray(~outside.any(axis=tuple(range(values.ndim - 1))))
 
 
-def are_corners(boxes: NDArray[Any], share: float = 0.9) -> bool:
-    """Whether so many of the boxes, less padding, end after they start. Centres and sizes seldom do."""
-    filled = boxes[boxes.any(axis=-1)]
-    return bool(len(filled) and (filled[:, 2:4] >= filled[:, :2]).all(axis=1).mean() > share)
+def are_corners(boxes: NDArray[Any]) -> bool:
+    """Whether nearly all the boxes end after they start. Centres and sizes seldom do."""
+    inverted = (boxes[..., 2:4] < boxes[..., :2]).any(axis=-1)
+    return bool(inverted.sum() <= boxes.any(axis=-1).sum() / 10)
 
 
 def corners_of(centered: NDArray[Any]) -> NDArray[Any]:

@@ -1,104 +1,115 @@
-"""Adds the nodes that turn a described head into the inputs of NMS."""
+"""Decodes a described head into the inputs of NMS."""
 
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
-import onnx_ir as ir
 
 from perceptops._detection.grids import grid_cells
 from perceptops._detection.head import Head, Layout, Role, Size, Task
-from perceptops.onnx._model.builder import END, Builder
-from perceptops.onnx._model.graphs import Extents, extents_of
+from perceptops._detection.steps import END, INT32, Steps
 
 
 class Operand(NamedTuple):
-    value: ir.Value
-    dtype: ir.DataType
-    shape: Extents
+    value: Any  # A model's value, or an array.
+    dtype: str
+    shape: Sequence[int | str | None]
 
 
 class Candidates(NamedTuple):
-    boxes: Operand
+    boxes: Operand  # In the head's form and unit; with the angle if they are rotated.
     scores: Operand
     anchors: Operand | None = None
-    labels: ir.Value | None = None
-    extras: ir.Value | None = None
+    labels: Any = None  # [B,A], where the scores have one column.
+    extras: Any = None  # [B,A,E]
     are_logits: bool = False
-    whole: ir.Value | None = None  # The head, if a node can read it as it is.
+    whole: Any = None  # The head, if a node can read it as it is.
 
 
-def _operand(value: ir.Value) -> Operand:
-    shape = extents_of(value)
-    if shape is None or not value.dtype:
-        raise ValueError(f"the model does not state the type and rank of its output {value.name!r}")
-    return Operand(value, value.dtype, shape)
+def _labels(steps: Steps, numbers: Any) -> Any:
+    return steps.add("Cast", [steps.add("Reshape", [numbers, steps.integers(0, -1)])], to=INT32)
 
 
-def _labels(builder: Builder, numbers: ir.Value) -> ir.Value:
-    return builder.cast(builder.add("Reshape", [numbers, builder.integers(0, -1)]), ir.DataType.INT32)
-
-
-def _cell_anchors(builder: Builder, size: Size, dtype: ir.DataType) -> Operand:
+def _cell_anchors(steps: Steps, size: Size, dtype: str) -> Operand:
     """NMS decodes YOLOX's offsets if each anchor is a square of one stride, centred on a cell's corner."""
     cells = grid_cells(size)
     strides = cells[:, 2:]
     squares = np.hstack([cells[:, :2] * strides, strides, strides])[None]
-    return Operand(builder.constant(squares.astype(dtype.numpy())), dtype, list(squares.shape))
+    return Operand(steps.constant(squares.astype(dtype)), dtype, squares.shape)
 
 
-def _of_rows(head: Head, output: Operand, builder: Builder) -> Candidates:
-    layout, dtype = head.layout, output.dtype
+def _of_rows(head: Head, output: Operand, steps: Steps) -> Candidates:
+    layout, dtype, first = head.layout, output.dtype, head.layout.first_class
     extents = [output.shape[0], output.shape[2 if head.channels_first else 1]]
-    rows = builder.transpose(output.value, 0, 2, 1) if head.channels_first else output.value
-    end = -head.extras or END
+    classes = 1 if layout.is_labelled else head.classes
+    end = first + classes if classes else -head.extras or END
 
-    def scored(start: int, stop: int) -> ir.Value:
-        values = builder.slice(rows, 2, start, stop)
-        return builder.add("Sigmoid", [values]) if head.sigmoid and layout.has_objectness else values
+    def part(start: int, stop: int) -> Any:
+        values = steps.slice(output.value, 1 if head.channels_first else 2, start, stop)
+        return steps.transpose(values, 0, 2, 1) if head.channels_first else values
 
-    if layout.is_labelled or (layout is Layout.YOLOV7 and head.classes == 1):
-        scores = Operand(scored(4, 5), dtype, [*extents, 1])
+    def scored(start: int, stop: int) -> Any:
+        values = part(start, stop)
+        return steps.add("Sigmoid", [values]) if head.sigmoid and layout.has_objectness else values
+
+    if layout.is_labelled or (layout is Layout.YOLOV7 and classes == 1):
+        scores = scored(4, 5)
+    elif layout.has_objectness:
+        scores = steps.add("Mul", [scored(4, 5), scored(first, end)])
     else:
-        classes = scored(layout.first_class, end)
-        product = builder.add("Mul", [scored(4, 5), classes]) if layout.has_objectness else classes
-        scores = Operand(product, dtype, [*extents, head.classes])
-    boxes = Operand(builder.slice(rows, 2, 0, 4), dtype, [*extents, 4])
-    extras = builder.slice(rows, 2, end) if head.extras else None
-    if head.task is Task.OBB and extras:
+        scores = scored(first, end)
+    boxes, extras = Operand(part(0, 4), dtype, [*extents, 4]), part(end, END) if head.extras else None
+    if head.task is Task.OBB:
         if layout.is_labelled or layout is Layout.YOLOX:
             raise ValueError(f"rotated boxes are not served in a {layout.value} head")
         boxes, extras = (
-            Operand(builder.add("Concat", [boxes.value, extras], axis=2), dtype, [*extents, 5]),
+            Operand(steps.add("Concat", [boxes.value, extras], axis=2), dtype, [*extents, 5]),
             None,
         )
     return Candidates(
         boxes,
-        scores,
-        anchors=_cell_anchors(builder, head.input_size, dtype)
+        Operand(scores, dtype, [*extents, classes]),
+        anchors=_cell_anchors(steps, head.input_size, dtype)
         if layout is Layout.YOLOX and head.input_size
         else None,
-        labels=_labels(builder, builder.slice(rows, 2, 5, 6)) if layout.is_labelled else None,
+        labels=_labels(steps, part(5, 6)) if layout.is_labelled else None,
         extras=extras,
         are_logits=head.sigmoid and not layout.has_objectness,
-        whole=output.value if layout is Layout.YOLOV8 and (head.classes or not head.extras) else None,
+        whole=output.value if layout is Layout.YOLOV8 and (classes or not head.extras) else None,
     )
 
 
-def _of_separate(head: Head, outputs: Mapping[Role, ir.Value], builder: Builder) -> Candidates:
-    boxes, (value, dtype, shape) = _operand(outputs["boxes"]), _operand(outputs["scores"])
+def _with_batch(steps: Steps, operand: Operand, width: int | None) -> Operand:
+    if not width:
+        raise ValueError("this head is not served: it has neither a batch axis nor a fixed number of classes")
+    value = steps.add("Reshape", [operand.value, steps.integers(1, -1, width)])
+    return Operand(value, operand.dtype, [1, operand.shape[0], width])
+
+
+def _of_separate(head: Head, outputs: Mapping[Role, Operand], steps: Steps) -> Candidates:
+    boxes, scores, numbers = outputs["boxes"], outputs["scores"], outputs.get("classes")
+    if len(boxes.shape) == 2:
+        width = 1 if numbers else head.classes and head.classes + (head.layout is Layout.DETR_SOFTMAX)
+        boxes, scores = _with_batch(steps, boxes, 4), _with_batch(steps, scores, width)
+        numbers = numbers and _with_batch(steps, numbers, 1)
+    value, dtype, shape = scores
     if head.channels_first:
-        value, shape = builder.transpose(value, 0, 2, 1), [shape[0], shape[2], shape[1]]
+        value, shape = steps.transpose(value, 0, 2, 1), [shape[0], shape[2], shape[1]]
     if len(shape) == 2:
-        value, shape = builder.add("Reshape", [value, builder.integers(0, 0, 1)]), [*shape, 1]
+        value, shape = steps.add("Reshape", [value, steps.integers(0, 0, 1)]), [*shape, 1]
     if head.layout is Layout.DETR_SOFTMAX:
-        value = builder.slice(builder.add("Softmax", [value], axis=2), 2, 0, -1)
+        value = steps.slice(steps.add("Softmax", [value], axis=2), 2, 0, -1)
         shape = [*shape[:2], head.classes]
-    labels = _labels(builder, outputs["classes"]) if "classes" in outputs else None
-    return Candidates(boxes, Operand(value, dtype, shape), labels=labels, are_logits=head.sigmoid)
+    labels = _labels(steps, numbers.value) if numbers else None
+    return Candidates(
+        boxes, Operand(value, dtype, shape), outputs.get("anchors"), labels, are_logits=head.sigmoid
+    )
 
 
-def candidates_of(head: Head, outputs: Mapping[Role, ir.Value], builder: Builder) -> Candidates:
-    if "rows" in outputs:
-        return _of_rows(head, _operand(outputs["rows"]), builder)
-    return _of_separate(head, outputs, builder)
+def candidates_of(head: Head, outputs: Mapping[Role, Operand], steps: Steps) -> Candidates:
+    return _of_rows(head, outputs["rows"], steps) if "rows" in outputs else _of_separate(head, outputs, steps)
+
+
+def mask_logits(probabilities: Operand, steps: Steps) -> Any:
+    """[N,1,H,W] as maps that are positive inside a mask."""
+    return steps.add("Sub", [probabilities.value, steps.constant(np.array(0.5, probabilities.dtype))])

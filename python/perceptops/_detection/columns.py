@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from perceptops._detection.head import Origin, Span, Stated, Task
+from perceptops._detection.boxes import are_probabilities
+from perceptops._detection.head import Span, Stated, Task
 from perceptops._io.errors import Unsettled
 
-CONFIDENT = 0.25  # The usual least score of a detection.
 NAME_THE_TASK = "pass `task`, and for a pose model `keypoint_shape`"
-_ROUNDING = 0.01  # A quantised probability may be this far outside 0 to 1.
 _MASK_COEFFICIENTS = 32
 _COCO_KEYPOINT_VALUES = 17 * 3
 _FEWEST_KEYPOINTS = 4
@@ -24,83 +23,49 @@ class Extras(NamedTuple):
     keypoint_shape: tuple[int, int] | None = None
 
 
-def are_probabilities(values: NDArray[Any]) -> NDArray[np.bool_]:
-    """For each column. A NaN is never kept, so it does no harm."""
-    outside = (values < -_ROUNDING) | (values > 1 + _ROUNDING)
-    return np.asarray(~outside.any(axis=tuple(range(values.ndim - 1))))
-
-
-def stated_extras(stated: Stated, prototypes: int | None, width: int | None) -> Extras | None:
-    """What follows from the statement and the prototypes. `width` is that of the extras, if it is known."""
-    task = stated.task or (Task.POSE if stated.keypoint_shape else Task.SEGMENT if prototypes else None)
+def stated_extras(stated: Stated, task: Task | None, coefficients: int | None) -> Extras | None:
     if task is Task.POSE and (shape := stated.keypoint_shape):
         if shape[1] not in (2, 3):
             raise Unsettled(f"a keypoint has 2 or 3 values, not {shape[1]}", "mend `keypoint_shape`")
         return Extras(task, shape[0] * shape[1], shape)
     if task is Task.SEGMENT:
-        return Extras(task, prototypes or width or _MASK_COEFFICIENTS)
+        return Extras(task, coefficients or _MASK_COEFFICIENTS)
     return None if task in (None, Task.POSE) else Extras(task, int(task is Task.OBB))
 
 
-def name_extras(width: int, values: NDArray[Any] | None, task: Task | None) -> Extras:
-    """What so many extra values are. `task` is None or pose."""
-    readings = [Extras(Task.POSE, width, (width // each, each)) for each in (3, 2) if width % each == 0]
+def name_extras(width: int, task: Task | None) -> Extras:
+    """What so many extra values are, if they can be only one thing. `task` is None or pose."""
     if task is None and width < 2:
-        if not width or values is None or not (np.abs(values) > 2 * np.pi).any():
-            return Extras(Task.OBB if width else Task.DETECT, width)
-    elif values is not None and readings:
-        if width % 3 == 0 and are_probabilities(values[..., 2::3]).all():
-            readings = readings[:1]
-        # Keypoints lie in the picture, where coefficients are about as often negative as not.
-        elif task is None and (values < 0).mean() > 1 / 4:
-            readings = [Extras(Task.SEGMENT, width)] * (width == _MASK_COEFFICIENTS)
-        else:
-            readings = readings[-1:] * (width % 2 == 0)
-    elif task is None and width == _MASK_COEFFICIENTS:
-        readings = []
-    if len(readings) != 1 or not width:
-        raise Unsettled(
-            f"cannot tell what follows the classes of a row ({width} of its values)",
-            f"{NAME_THE_TASK}; if they are logits, pass `task` detect `sigmoid`",
-        )
-    return readings[0]
+        return Extras(Task.OBB if width else Task.DETECT, width)
+    shapes = [(width // each, each) for each in (3, 2) if width and width % each == 0]
+    if len(shapes) != 1 or (task is None and shapes[0][1] == 2):
+        raise Unsettled(f"cannot tell what follows the classes of a row ({width} values)", NAME_THE_TASK)
+    return Extras(Task.POSE, width, shapes[0])
 
 
-def _extras_in_graph(spans: Sequence[Span], width: int | None) -> int | None:
-    """How many columns follow the last probability."""
-    if not any(span.origin is Origin.PROBABILITY for span in spans):
+def extras_in_graph(spans: Sequence[Span], width: int | None) -> int | None:
+    """How many columns follow the last probability. None if the graph shows no probability."""
+    widths = [span.width for span in spans]
+    scored = len(spans) - len(list(takewhile(lambda span: not span.origin.is_probability, reversed(spans))))
+    if not scored:
         return None
-    after = len(list(takewhile(lambda span: span.origin is not Origin.PROBABILITY, reversed(spans))))
-    own, others = (
-        [span.width for span in spans[len(spans) - after :]],
-        [span.width for span in spans[: len(spans) - after]],
-    )
-    if None not in own:
-        return sum(filter(None, own))
-    if None in others or width is None:
+    if None not in widths[scored:]:
+        return sum(filter(None, widths[scored:]))
+    if None in widths[:scored] or width is None:
         raise Unsettled("a row's scores are followed by other values, of a number that varies", NAME_THE_TASK)
-    return width - sum(filter(None, others))
+    return width - sum(filter(None, widths[:scored]))
 
 
-def _extras_in_values(columns: NDArray[Any], stated: Stated) -> int:
-    """How many columns follow the leading probabilities."""
+def extras_in_values(columns: NDArray[Any], stated: Stated) -> int:
+    """How many of a saved head's columns follow the leading probabilities."""
     probable = are_probabilities(columns)
     if not probable.all():
         return len(probable) - int(probable.argmin()) if probable[0] else 0
     # A class is likely at few anchors. An angle or a keypoint may lie in 0 to 1 too, but is large at many.
-    shares = (columns > CONFIDENT).mean(axis=(0, 1)) if columns.size else np.zeros(1)
+    shares = (columns > 1 / 4).mean(axis=(0, 1)) if columns.size else np.zeros(1)
     if shares[-1] > 1 / 4 > 5 * shares[0] and stated.background_class != len(shares) - 1:
         raise Unsettled("a row's last value is too often large to be a class's score", NAME_THE_TASK)
     return 0
-
-
-def count_extras(
-    columns: NDArray[Any] | None, spans: Sequence[Span], width: int | None, first: int, stated: Stated
-) -> int | None:
-    """By the graph, else by the values of the `columns` from the `first` class on. None if neither shows."""
-    if (count := _extras_in_graph(spans, width)) is not None and (width is None or count < width - first):
-        return count
-    return None if columns is None or stated.sigmoid else _extras_in_values(columns, stated)
 
 
 def may_hold_extras(columns: int) -> bool:

@@ -1,108 +1,178 @@
-"""Runs a detector's file on pictures."""
+"""The public detector."""
 
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from enum import Enum
+from functools import partial
+from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, overload
 
 import numpy as np
-import onnx_ir as ir
-from numpy.typing import NDArray
-from PIL import Image
 
-from perceptops._detection.computed import Computed
-from perceptops._detection.describe import describe
-from perceptops._detection.head import Output, Size, Stated
-from perceptops._detection.makers import notes_of, preparation_beside
-from perceptops._detection.placement import Placement
-from perceptops._detection.preparation import PRESETS, Fit, Preparation, Preprocess, prepare
-from perceptops._detection.signatures import outputs_of, picture_input
-from perceptops._io.errors import Unsettled
-from perceptops._runtime.session import open_session, run_session
+from perceptops._detection.assembly import assemble
+from perceptops._detection.found import Found
+from perceptops._detection.frames import frame_of, is_path
+from perceptops._detection.head import BoxFormat, BoxUnit, Layout, Stated, Task
+from perceptops._detection.labels import Labels, names_of
+from perceptops._detection.overlap import overlapped
+from perceptops._detection.pipeline import Recipe
+from perceptops._detection.preparation import Fit, Preprocess, Resample
+from perceptops._detection.reading import PRESET_HEADS, preparation_of, read_detector
 from perceptops.onnx._model import files
-from perceptops.onnx._model.graphs import describe_value, extents_of, real_inputs
 
-_MASK = "pixel_mask"  # Of transformers: 1 where the input holds the picture.
-_SIZES = "orig_target_sizes"  # Of RT-DETR's and D-FINE's own exporters: the unit of the boxes.
-
-
-def _preparation(path: Path, preset: Preprocess | None, of_metadata: Preparation | None) -> Preparation:
-    if preset:
-        named = PRESETS[preset]
-        return replace(named, size=named.size or of_metadata.size) if of_metadata else named
-    if found := of_metadata or preparation_beside(path):
-        return found
-    raise Unsettled(
-        f"{path} has no metadata or preprocessor_config.json that says how to prepare a picture",
-        f"pass `preset` with one of {', '.join(known.value for known in Preprocess)}",
-    )
+Choice = TypeVar("Choice", bound=Enum)
+_READERS = 8  # Threads that decode files.
 
 
-def _typed(array: NDArray[Any], value: ir.Value) -> NDArray[Any]:
-    """In the input's type, and repeated to fill a batch of fixed size."""
-    batch = (extents_of(value) or [None])[0]
-    typed = array.astype((value.dtype or ir.DataType.FLOAT).numpy())
-    return np.repeat(typed[None], batch if isinstance(batch, int) else 1, axis=0)
+def _choice(name: str, kind: type[Choice], value: str | None) -> Choice | None:
+    if value is not None and value not in (choices := [member.value for member in kind]):
+        raise ValueError(f"{name}: expected one of {', '.join(choices)}, got {value!r}")
+    return None if value is None else kind(value)
 
 
-def _mask(placement: Placement, value: ir.Value) -> NDArray[Any]:
-    """Some exports fix the mask's size, whatever the picture's."""
-    (left, top), (width, height) = placement.start, placement.extent
-    mask = Image.new("L", placement.input_size)
-    mask.paste(1, (int(left), int(top), int(left + width), int(top + height)))
-    match extents_of(value):
-        case [_, int(rows), int(columns)]:
-            mask = mask.resize((columns, rows), Image.Resampling.NEAREST)
-    return np.asarray(mask)
+def _given(**arguments: Any) -> dict[str, Any]:
+    return {name: value for name, value in arguments.items() if value is not None}
+
+
+def _numbers(values: float | Sequence[float] | None) -> tuple[float, ...] | None:
+    return None if values is None else tuple(np.ravel(values).astype(float).tolist())
 
 
 class Detector:
-    def __init__(self, path: Path, stated: Stated, preset: Preprocess | None, *, cuda: bool | None) -> None:
-        model = files.load(path)
-        self.sources = files.sources_of(model)
-        self.notes = notes_of(model.metadata_props, path)
-        inputs, picture = real_inputs(model.graph), picture_input(model.graph)
-        self._others = [value for value in inputs if picture and value is not picture.value]
-        if picture is None or any(value.name not in (_MASK, _SIZES) for value in self._others):
-            raise ValueError(
-                f"expected a model that takes a batch of pictures, but {path} takes "
-                + "; ".join(map(describe_value, inputs))
-            )
-        if picture.size and stated.input_size not in (None, picture.size):
-            raise Unsettled("the model's input is {}x{}".format(*picture.size), "leave out `input_size`")
-        self._picture = picture
-        self._fixed: Size | None = picture.size or stated.input_size
-        self._has_mask = any(value.name == _MASK for value in self._others)
-        self.preparation = _preparation(path, preset, self.notes.preparation)
-        if self.preparation.fit is Fit.EDGES and self._fixed:  # Only a mask tells such a model of padding.
-            self.preparation = replace(self.preparation, fit=Fit.CORNER if self._has_mask else Fit.STRETCH)
-        if picture.value.dtype and picture.value.dtype.is_integer():  # Such a model scales for itself.
-            self.preparation = replace(self.preparation, scale=1, mean=(0,), std=(1,))
-        self.stated = stated.over(self.notes.stated)
-        self._outputs = outputs_of(model)
-        self._session = open_session(model, cuda=cuda, is_as_loaded=True)
+    """Finds objects in pictures with an ONNX model. It is safe to call from several threads, and to pickle.
 
-    @property
-    def provider(self) -> str:
-        return str(self._session.get_providers()[0])
+    What is left at None comes from the model's makers. docs/detection.md explains each argument.
 
-    def compute(self, picture: Image.Image) -> Computed:
-        picture = picture.convert("L") if self._picture.channels == 1 else picture
-        pixels, placement = prepare(picture, self.preparation, self._fixed, has_mask=self._has_mask)
-        given = {self._picture.value: pixels if self._picture.channels_last else pixels.transpose(2, 0, 1)}
-        for value in self._others:
-            given[value] = _mask(placement, value) if value.name == _MASK else np.array(placement.input_size)
-        arrays = run_session(
-            self._session, {str(value.name): _typed(array, value) for value, array in given.items()}
+    Args:
+        model: The model's file.
+        device: "cpu", "cuda" or "cuda:1". None takes the GPU if onnxruntime-gpu is installed and finds one.
+        preset: How to prepare a picture, where neither the model nor a file beside it says so.
+        labels: A name for each class, or a file with one on each line.
+        input_size: (height, width), for a model that takes any size.
+        mean: A value is (byte - mean) / std. Each is a number, or one for each channel of the model.
+        fill: The padding's byte.
+        optimize: Rewrite the model in memory, as `perceptops.onnx.optimize` does.
+        batch_size: The pictures of one run in `stream`, if the model takes any number. By default 1 on
+            the CPU, and up to 16 on a GPU.
+    """
+
+    sources: Sequence[Path]
+    """The model's files."""
+    device: str
+    """Where it runs, such as "cpu" or "cuda:0"."""
+    names: Mapping[int, str]
+    """The classes' names, where they are known."""
+    num_classes: int | None
+    max_output_boxes: int | None
+
+    def __init__(
+        self,
+        model: str | PathLike[str],
+        *,
+        device: str | None = None,
+        preset: str | None = None,
+        labels: Labels | None = None,
+        score_threshold: float | None = None,
+        iou_threshold: float | None = None,
+        max_output_boxes: int | None = None,
+        background_class: int | None = None,
+        class_agnostic: bool = False,
+        best_class_only: bool | None = None,
+        layout: str | None = None,
+        task: str | None = None,
+        num_classes: int | None = None,
+        keypoint_shape: tuple[int, int] | None = None,
+        boxes: str | None = None,
+        scores: str | None = None,
+        box_format: str = "corners",
+        box_unit: str | None = None,
+        sigmoid: bool = False,
+        input_size: tuple[int, int] | None = None,
+        fit: str | None = None,
+        resample: str | None = None,
+        fill: int | None = None,
+        swap_channels: bool | None = None,
+        mean: float | Sequence[float] | None = None,
+        std: float | Sequence[float] | None = None,
+        optimize: bool = True,
+        batch_size: int | None = None,
+    ) -> None:
+        self._arguments = {name: value for name, value in locals().items() if name != "self"}
+        path, chosen = Path(model), _choice("preset", Preprocess, preset)
+        self._arguments["model"] = path.absolute()
+        for name in ("num_classes", "keypoint_shape", "input_size", "batch_size"):
+            if (value := self._arguments[name]) is not None and np.min(value) < 1:
+                raise ValueError(f"{name}: expected at least 1, got {value}")
+        stated = Stated(
+            layout=_choice("layout", Layout, layout),
+            task=_choice("task", Task, task),
+            num_classes=num_classes,
+            keypoint_shape=keypoint_shape and (keypoint_shape[0], keypoint_shape[1]),
+            input_size=input_size and (input_size[1], input_size[0]),
+            boxes=boxes,
+            scores=scores,
+            box_format=None if box_format == "corners" else _choice("box_format", BoxFormat, box_format),
+            box_unit=_choice("box_unit", BoxUnit, box_unit),
+            sigmoid=sigmoid,
+            background_class=background_class,
+        ).over(PRESET_HEADS.get(chosen, Stated()))
+        amendments = _given(
+            fit=_choice("fit", Fit, fit),
+            resample=_choice("resample", Resample, resample),
+            fill=fill,
+            swap_channels=swap_channels,
+            mean=_numbers(mean),
+            std=_numbers(std),
         )
-        if (batch := len(_typed(np.empty(0), self._picture.value))) > 1:
-            arrays = {
-                name: array[:1] if array.shape[:1] == (batch,) else array for name, array in arrays.items()
-            }
-        outputs = {
-            name: Output(
-                array.shape, array, self._outputs[name].spans or [[]] * array.ndim, array.dtype.kind != "f"
-            )
-            for name, array in arrays.items()
-        }
-        head = describe(outputs, replace(self.stated, input_size=placement.input_size))
-        return Computed(head, arrays, placement)
+        limits = _given(
+            score_threshold=score_threshold,
+            iou_threshold=iou_threshold,
+            max_output_boxes=max_output_boxes,
+            background_class=stated.background_class,
+            class_agnostic=class_agnostic,
+            best_class_only=best_class_only,
+        )
+        loaded = files.load(path)
+        reading, picture = read_detector(loaded, path, stated)
+        self.sources = [*files.sources_of(loaded), *reading.notes.files]
+        self.names = reading.notes.names if labels is None else names_of(labels, reading.head)
+        how = preparation_of(reading, loaded, path, chosen, amendments)
+        recipe = Recipe(how, reading.head, reading.limits(limits), self.names, labels is not None)
+        self.num_classes, self.max_output_boxes = reading.head.classes, recipe.limits.max_output_boxes
+        batch_size = batch_size if reading.takes_batches else 1
+        self._pipeline = assemble(
+            loaded, picture, recipe, device=str(device or "auto"), optimize=optimize, batch_size=batch_size
+        )
+        self.device = self._pipeline.runner.device
+
+    def __str__(self) -> str:
+        """How the model was read."""
+        how, head, limits, *_ = self._pipeline.recipe
+        place = "the CPU" if self.device == "cpu" else self.device
+        return f"on {place}; pictures are {how}; read as {head}; {limits.described(head)}"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(type(self), **self._arguments), ()
+
+    @overload
+    def __call__(self, pictures: list[Any] | tuple[Any, ...]) -> list[Found]: ...
+    @overload
+    def __call__(self, pictures: Any) -> Found: ...
+    def __call__(self, pictures: Any) -> Found | list[Found]:
+        """Takes uint8 RGB [H,W,3] of any array library, a PIL image or a path. A list gives a list."""
+        if isinstance(pictures, list | tuple) or getattr(pictures, "ndim", 3) == 4:
+            return [self(pictures[0])] if len(pictures) == 1 else list(self.stream(pictures))
+        (job,) = self._pipeline.jobs([frame_of(pictures)], 1)
+        return self._pipeline.finish(job)[0]
+
+    def stream(self, pictures: Iterable[Any]) -> Iterator[Found]:
+        """The detections of each picture, in order. Later pictures are read and prepared meanwhile.
+
+        The pictures are pulled in the caller's thread, at most three batches ahead, and each is done with
+        before the next is pulled. If one is bad, or the iterable fails, the earlier results still come.
+        """
+        if is_path(pictures):
+            raise TypeError(f"stream takes an iterable of pictures, got the one path {pictures}")
+        frames = overlapped(frame_of, pictures, _READERS, is_path)
+        batches = overlapped(self._pipeline.finish, self._pipeline.jobs(frames), self._pipeline.runner.lanes)
+        return (found for batch in batches for found in batch)

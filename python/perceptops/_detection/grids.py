@@ -1,72 +1,55 @@
-"""A YOLO's three grids, and what a head shows of the size of its input."""
+"""A YOLO's grids, and the sizes of input that fit a head."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from perceptops._detection.head import Layout, Size
+from perceptops._detection.head import Size
 
 STRIDES = (8, 16, 32)
-_CELLS_PER_COARSEST = 21  # 16 + 4 + 1 cells cover a cell of the coarsest grid.
+_OTHER_STRIDES = ((8, 16, 32, 64), (4, 8, 16, 32), (16, 32))  # P6, P2 and tiny models.
 _MOST_OBLONG = 8
-_CAMERA_ASPECTS = (16 / 9, 3 / 2, 4 / 3)
-# Centres lie up to this share outside the input, where an object is cut by its edge.
-_OVERHANG = 0.1
-# On YOLOX's real heads, boxes a true row apart differ about half as much as those four cells further.
-_CLEARLY_ALIKE = 0.8
+_MOST_CELLS_AWAY = 2
 
 
-def count_cells(size: Size) -> int:
-    return sum((size[0] // stride) * (size[1] // stride) for stride in STRIDES)
+def count_cells(size: Size, strides: tuple[int, ...] = STRIDES) -> int:
+    return sum((size[0] // stride) * (size[1] // stride) for stride in strides)
 
 
-def grid_cells(size: Size) -> NDArray[np.float32]:
-    """The column, row and stride of each cell, in the order of a head."""
-    grids = [(size[0] // stride, size[1] // stride, stride) for stride in STRIDES]
-    return np.array(
-        [(x, y, stride) for width, height, stride in grids for y in range(height) for x in range(width)],
-        np.float32,
-    )
+def grid_cells(size: Size, per_cell: int = 1) -> NDArray[np.float32]:
+    """The column, row and stride of each anchor, in the order of a head."""
+    grids = []
+    for stride in STRIDES:
+        rows, columns = np.indices((size[1] // stride, size[0] // stride)).reshape(2, -1)
+        grids += [np.column_stack([columns, rows, np.full_like(rows, stride)])] * per_cell
+    return np.concatenate(grids).astype(np.float32)
 
 
 def sizes_with(anchors: int, per_cell: int = 1) -> list[Size]:
     """Every likely input that has so many anchors: 3,024 are those of 384x384, and of 512x288."""
-    coarsest, rest = divmod(anchors, _CELLS_PER_COARSEST * per_cell)
-    sides = [
-        (across, coarsest // across)
-        for across in range(1, coarsest + 1)
-        if not rest and coarsest % across == 0
-    ]
-    return [(x * STRIDES[-1], y * STRIDES[-1]) for x, y in sides if max(x, y) <= _MOST_OBLONG * min(x, y)]
+    side = STRIDES[-1]
+    coarsest, rest = divmod(anchors, count_cells((side, side)) * per_cell)
+    sides = [(x, coarsest // x) for x in range(1, coarsest + 1) if not rest and coarsest % x == 0]
+    return [(x * side, y * side) for x, y in sides if max(x, y) <= _MOST_OBLONG * min(x, y)]
 
 
-def _by_likeness(boxes: NDArray[Any], sizes: list[Size]) -> Size | None:
-    """A cell's box is like that of the cell below it, which shows how long a row of the finest grid is."""
-    finest = np.nan_to_num(boxes[: sizes[0][0] * sizes[0][1] // STRIDES[0] ** 2].astype(np.float64))
-
-    def unlikeness(cells: int) -> float:
-        return float(np.abs(finest[cells:] - finest[:-cells]).mean()) if cells < len(finest) else 0.0
-
-    best = min(sizes, key=lambda size: unlikeness(size[0] // STRIDES[0]))
-    row = best[0] // STRIDES[0]
-    return best if unlikeness(row) < _CLEARLY_ALIKE * unlikeness(row + STRIDES[-1] // STRIDES[0]) else None
+def fits_grids(anchors: int | None, per_cell: int, size: Size | None) -> bool:
+    """Whether an input of this size, or without one of any size, has so many anchors."""
+    if size is None:
+        return bool(sizes_with(anchors or 0, per_cell))
+    return any(anchors == per_cell * count_cells(size, strides) for strides in (STRIDES, *_OTHER_STRIDES))
 
 
-def possible_sizes(boxes: NDArray[Any], layout: Layout) -> list[Size]:
-    """The inputs that [A,4] boxes may come from. A square wins unless a camera's shape fits too."""
-    sizes = sizes_with(len(boxes), layout.anchors_per_cell)
-    if len(sizes) < 2:
-        return sizes
-    if evident := _by_likeness(boxes, sizes):
-        return [evident]
-    if layout is not Layout.YOLOX:
-        reach = np.nan_to_num(boxes[:, :2]).max(axis=0) / (1 + _OVERHANG)
-        sizes = [size for size in sizes if (reach <= size).all()] or sizes
-    usual = [
-        size for size in sizes if np.isclose(max(size) / min(size), (1, *_CAMERA_ASPECTS), rtol=0.02).any()
-    ]
-    return usual if any(width == height for width, height in usual) else sizes
+def sizes_that_hold(boxes: NDArray[Any], per_cell: int) -> list[Size]:
+    """The inputs on whose grids each of these [A,4] centres and sizes lies at its own cell."""
+
+    def holds(size: Size) -> bool:
+        cells = grid_cells(size, per_cell)
+        away = np.abs(boxes[:, :2] - (cells[:, :2] + 0.5) * cells[:, 2:]) - boxes[:, 2:] / 2
+        return bool((away <= _MOST_CELLS_AWAY * cells[:, 2:]).all(axis=1).mean() > 0.95)
+
+    return list(filter(holds, sizes_with(len(boxes), per_cell)))
 
 
 def fits_a_square(anchors: int) -> bool:

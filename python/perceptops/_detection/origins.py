@@ -1,4 +1,4 @@
-"""Follows an output back through the graph, to see which of its columns are probabilities."""
+"""Follows values through the graph, to see what computes each column of an output."""
 
 import onnx_ir as ir
 
@@ -11,7 +11,8 @@ _PICK_VALUES = (
     *("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Split", "Slice", "Expand", "Tile"),
     *("Gather", "GatherElements", "GatherND", "ReduceMax"),
 )
-_LAYERS = ("Conv", "Gemm", "MatMul")
+_ORIGINS = {"Sigmoid": Origin.SIGMOID, "Softmax": Origin.SOFTMAX, "ArgMax": Origin.CLASS_NUMBER}
+_ORIGINS |= dict.fromkeys(("Conv", "Gemm", "MatMul"), Origin.LAYER)
 # Heads are put together in a dozen steps. The limit bounds the search in a graph that is nothing like one.
 _MOST_STEPS = 24
 
@@ -21,19 +22,15 @@ def _origin(value: ir.Value | None, steps: int) -> Origin:
     node = value.producer() if value else None
     if node is None or not steps or is_standard(node, "Constant"):
         return Origin.UNKNOWN
-    if is_standard(node, "Sigmoid", "Softmax"):
-        return Origin.PROBABILITY
-    if is_standard(node, "ArgMax"):
-        return Origin.CLASS_NUMBER
-    if is_standard(node, *_LAYERS):
-        return Origin.LAYER
+    if is_standard(node, *_ORIGINS):
+        return _ORIGINS[node.op_type]
     if is_standard(node, *_PICK_VALUES):
         return _origin(node.inputs[0], steps - 1)
     if is_standard(node, "Concat", "Mul", "Add"):
         origins = {_origin(one, steps // 2) for one in node.inputs}
         if node.op_type == "Add":  # A bias.
             return Origin.LAYER if origins == {Origin.LAYER, Origin.UNKNOWN} else Origin.OTHER
-        if origins == {Origin.PROBABILITY} or (node.op_type == "Concat" and len(origins) == 1):
+        if origins == {Origin.SIGMOID} or (node.op_type == "Concat" and len(origins) == 1):
             return origins.pop()
     return Origin.OTHER
 
@@ -67,3 +64,16 @@ def spans_of(value: ir.Value, axis: int, rank: int, steps: int = _MOST_STEPS) ->
     extents = extents_of(value)
     width = extents[axis] if extents and len(extents) == rank else None
     return [Span(_origin(value, _MOST_STEPS), width if isinstance(width, int) else None)]
+
+
+def feeds_a_convolution(value: ir.Value, steps: int = _MOST_STEPS) -> bool:
+    """Whether a convolution reads these values as they are, with no arithmetic before it."""
+    return any(
+        is_standard(node, "Conv")
+        or (
+            steps > 0
+            and is_standard(node, *_PICK_VALUES)
+            and feeds_a_convolution(node.outputs[0], steps // 2)
+        )
+        for node in value.consumers()
+    )

@@ -1,136 +1,108 @@
 """Describes a head that has each box and its scores in one row."""
 
-from dataclasses import replace
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
-from numpy.typing import NDArray
 
 from perceptops._detection import columns
-from perceptops._detection.boxes import NO_CORNERS, are_corners, are_fractions
-from perceptops._detection.columns import CONFIDENT, NAME_THE_TASK, Extras, are_probabilities
-from perceptops._detection.grids import STRIDES, count_cells, possible_sizes, sizes_with
-from perceptops._detection.head import Head, Layout, Origin, Output, Role, Size, Span, Stated, Task
+from perceptops._detection.boxes import are_probabilities
+from perceptops._detection.columns import NAME_THE_TASK, Extras
+from perceptops._detection.grids import count_cells, fits_grids, sizes_that_hold, sizes_with
+from perceptops._detection.head import (
+    MOST_FINISHED,
+    BoxUnit,
+    Head,
+    Layout,
+    Origin,
+    Output,
+    Role,
+    Size,
+    Span,
+    Stated,
+    Task,
+    listed,
+)
 from perceptops._io.errors import Unsettled
 
-MOST_FINISHED = 1000  # Exporters keep 100 or 300 detections, and 1,000 for crowds.
-_LABELLED_WIDTH = 6
-_COCO_CLASSES = 80
 _BOX = 4
+_LABELLED_WIDTH = 6
+
+
+def are_anchors(count: int | None, size: Size | None) -> bool:
+    return fits_grids(count, 1, size) or fits_grids(count, 3, size)
+
+
+def _lies_channels_first(output: Output, stated: Stated) -> bool:
+    first, second = output.extent(1), output.extent(2)
+    if stated.layout and not stated.layout.is_yolo:
+        return False
+    if stated.channels_first is not None:
+        return stated.channels_first
+    if first is None or second is None:  # The number of anchors is the one that varies.
+        return first is not None or (second is None and stated.layout is Layout.YOLOV8)
+    fits = [are_anchors(extent, stated.input_size) for extent in (first, second)]
+    return fits[1] if fits[0] != fits[1] else first < second and second != _LABELLED_WIDTH
 
 
 class _Rows:
     """An output seen as [B,A,W], whichever way it lies."""
 
     def __init__(self, name: str, output: Output, stated: Stated) -> None:
-        first, second = output.extent(1), output.extent(2)
-        if stated.layout and stated.layout.is_labelled:
-            self.channels_first = False
-        elif first is not None and second is not None:
-            self.channels_first = first < second
-        elif first is not None or second is not None:
-            self.channels_first = first is not None  # The number of anchors is the one that varies.
-        else:
-            self.channels_first = stated.layout is Layout.YOLOV8 or (not stated.layout and bool(stated.task))
-        self.anchors, self.width = (second, first) if self.channels_first else (first, second)
-        spans = output.spans_along(1 if self.channels_first else 2)
-        self.spans = (
-            [Span(Origin.OTHER, _BOX), *spans[1:]] if len(spans) > 1 and spans[0].width == _BOX else spans
-        )
+        self.channels_first = _lies_channels_first(output, stated)
+        across = 1 if self.channels_first else 2
+        self.anchors, self.width = output.extent(3 - across), output.extent(across)
+        spans = self.spans = output.spans_along(across)
+        self.origins = [span.origin for span in spans]
+        if len(spans) > 1 and spans[0].width == _BOX:  # A box may come from a Sigmoid too.
+            self.spans = [Span(Origin.OTHER, _BOX), *spans[1:]]
+        self.shows_scores = any(span.origin.is_probability for span in self.spans)
         values = output.values
         self.values = values.swapaxes(1, 2) if values is not None and self.channels_first else values
-        self.title = f"{name} [{','.join(str(extent or '?') for extent in output.shape)}]"
-        self.size = stated.input_size
+        self.title = listed({name: output})
 
-    def fit_grids(self, per_cell: int) -> bool:
-        if self.size:
-            return self.anchors == per_cell * count_cells(self.size)
-        return any(width == height for width, height in sizes_with(self.anchors or 0, per_cell))
-
-    @property
-    def are_few(self) -> bool:
-        """Too few to be anchors, and of no grid."""
-        return (self.anchors or MOST_FINISHED + 1) <= MOST_FINISHED and not any(map(self.fit_grids, (1, 3)))
+    def sizes_shown(self, per_cell: int) -> list[Size]:
+        if self.values is None or not len(self.values):
+            return []
+        return sizes_that_hold(self.values[0, :, :_BOX], per_cell)
 
 
-def _unknown_layout(rows: _Rows, why: str = "") -> Unsettled:
-    names = ", ".join(layout.value for layout in Layout if layout.is_yolo or layout.is_labelled)
-    return Unsettled(f"cannot tell which YOLO gives {rows.title}{why}", f"pass `layout` with one of {names}")
-
-
-def _holds_class_numbers(rows: _Rows) -> bool:
-    if rows.channels_first or (rows.width or 0) < _LABELLED_WIDTH:
-        return False
-    plain = rows.width == _LABELLED_WIDTH
-    if any(span.origin is Origin.CLASS_NUMBER for span in rows.spans):
-        return True
-    if rows.values is None:
-        return plain and (rows.are_few or (rows.anchors is None and not _shows_scores(rows)))
-    scores, numbers = rows.values[..., 4], rows.values[..., 5]
-    if (numbers != np.round(numbers)).any() or (numbers < -1).any():
-        return False
-    if not plain:
-        return rows.are_few and bool(np.diff(scores).any())
-    # The score of a lone class can round to 1.
-    return numbers.max(initial=0) != 1 or not rows.fit_grids(3) or are_corners(rows.values[..., :_BOX])
-
-
-def _shows_scores(rows: _Rows) -> bool:
-    return any(span.origin is Origin.PROBABILITY for span in rows.spans)
-
-
-def _by_shape(rows: _Rows) -> Layout:
-    """A shape does not show whether boxes are decoded, or have an objectness."""
-    if rows.channels_first and not (rows.size and rows.are_few):
-        return Layout.YOLOV8
-    if not rows.channels_first and rows.fit_grids(3):
-        if rows.width == _LABELLED_WIDTH and not _shows_scores(rows):
-            raise _unknown_layout(rows, ", whose last value may be a class's score or its number")
-        return Layout.YOLOV5
-    raise _unknown_layout(rows)
-
-
-def _by_values(rows: _Rows, values: NDArray[Any]) -> Layout:
-    may_be_turned = rows.width == _BOX + 1 + _COCO_CLASSES
-    if rows.channels_first and not may_be_turned:
-        return Layout.YOLOV8
-    if (values[..., 2:4] < 0).any():  # Only the logarithm of a size is negative.
+def _layout(rows: _Rows, size: Size | None) -> Layout:
+    """Only what no exporter's other head looks like."""
+    single, triple = (fits_grids(rows.anchors, per_cell, size) for per_cell in (1, 3))
+    why = ""
+    if len(rows.origins) == 2 and rows.origins[0].is_probability and rows.origins[1] is Origin.LAYER:
+        raise ValueError(
+            f"this head is not served: {rows.title} has scores and no plain boxes, like NanoDet's"
+        )
+    if rows.channels_first:
+        if single or rows.anchors is None:
+            return Layout.YOLOV8
+    elif (
+        rows.width == _LABELLED_WIDTH and not (single or triple) and 0 < (rows.anchors or 0) <= MOST_FINISHED
+    ):
+        return Layout.FINISHED
+    elif Origin.CLASS_NUMBER in rows.origins and (single or triple):
+        return Layout.DEEPSTREAM
+    elif rows.origins[:3] == [Origin.LAYER, Origin.SIGMOID, Origin.SIGMOID]:
         return Layout.YOLOX
-    objectness = values[..., 4][(values[..., 5:] >= CONFIDENT).any(axis=-1)]
-    if (
-        rows.channels_first
-    ):  # The 85 rows are those of 81 classes, unless every class seems to need the first.
-        if not objectness.size or (objectness < CONFIDENT).any():
-            return Layout.YOLOV8
-        raise _unknown_layout(rows, ", whose fifth value may be an objectness or a class's score")
-    if rows.fit_grids(3):
-        if rows.width == _LABELLED_WIDTH and (values[..., 5][values[..., 4] >= CONFIDENT] < 3 / 4).any():
-            raise _unknown_layout(
-                rows, ", whose lone class would lower its scores, unlike a trained YOLOv5's"
-            )
+    elif rows.width == _LABELLED_WIDTH:
+        why = ", whose last value may be a class's score or its number"
+    elif single and rows.values is not None and (rows.values[..., 2:_BOX] < 0).any():
+        return Layout.YOLOX  # Only the logarithm of a size is negative.
+    elif triple and (size or rows.sizes_shown(3)):
         return Layout.YOLOV5
-    if (values[..., :2] > STRIDES[-1]).any():
-        if rows.width == _BOX + _COCO_CLASSES:
-            return Layout.YOLOV8
-        if may_be_turned and rows.fit_grids(1) and (objectness.any() or not objectness.size):
-            return Layout.YOLOX_DECODED
-    raise _unknown_layout(rows)
+    names = ", ".join(layout.value for layout in Layout if layout.is_yolo)
+    raise Unsettled(
+        f"cannot tell which model gives {rows.title}{why}",
+        f"pass `layout` with one of {names}, deepstream, finished or detr; other heads are not served",
+    )
 
 
-def _layout(rows: _Rows, stated: Stated, extras: Extras | None) -> Layout:
-    if stated.named_classes and rows.width and extras:
-        before = rows.width - extras.width - stated.named_classes
-        if before == _BOX and (rows.channels_first or rows.width != _LABELLED_WIDTH):
-            return Layout.YOLOV8
-    if _holds_class_numbers(rows):
-        return Layout.FINISHED if rows.are_few or rows.anchors is None else Layout.DEEPSTREAM
-    return _by_shape(rows) if rows.values is None else _by_values(rows, rows.values)
-
-
-def _find_extras(rows: _Rows, layout: Layout, stated: Stated, prototypes: int | None) -> Extras:
-    classes = 1 if layout.is_labelled else stated.num_classes or stated.named_classes
+def _extras(rows: _Rows, layout: Layout, stated: Stated, maps: Output | None) -> Extras:
+    classes = 1 if layout.is_labelled else stated.num_classes
     count = rows.width - layout.first_class - classes if rows.width and classes else None
-    extras = columns.stated_extras(stated, prototypes, count)
+    task = stated.task or (Task.POSE if stated.keypoint_shape else Task.SEGMENT if maps else None)
+    extras = columns.stated_extras(stated, task, (maps.extent(1) if maps else None) or count)
     if count is not None and (count < 0 or (extras and count != extras.width)):
         raise Unsettled(
             f"{rows.title} does not fit a {layout.value} head with {classes} classes"
@@ -139,45 +111,39 @@ def _find_extras(rows: _Rows, layout: Layout, stated: Stated, prototypes: int | 
         )
     if extras:
         return extras
-    after_box = None if rows.values is None else rows.values[..., layout.first_class :]
-    if count is None:
-        count = columns.count_extras(after_box, rows.spans, rows.width, layout.first_class, stated)
+    if layout.is_labelled and count and not task:
+        raise Unsettled(f"cannot tell what follows the class in {rows.title}", NAME_THE_TASK)
+    if count is None and rows.values is not None and not stated.sigmoid:
+        count = columns.extras_in_values(rows.values[..., layout.first_class :], stated)
+    if count is None and not layout.is_labelled:
+        count = columns.extras_in_graph(rows.spans, rows.width)
     if (
         count is None
         and not stated.layout
-        and rows.width
-        and columns.may_hold_extras(rows.width - layout.first_class)
+        and columns.may_hold_extras((rows.width or 0) - layout.first_class)
     ):
         raise Unsettled(f"{rows.title} may hold keypoints, angles or masks beside its classes", NAME_THE_TASK)
-    if not count and stated.task:
-        raise Unsettled(f"cannot tell which values of {rows.title} are keypoints", "pass `keypoint_shape`")
-    return columns.name_extras(
-        count or 0, after_box[..., -count:] if count and after_box is not None else None, stated.task
-    )
+    return columns.name_extras(count or 0, task)
 
 
 def _expect_scores(rows: _Rows, head: Head, stated: Stated) -> None:
-    end = _BOX + 1 if head.layout.is_labelled else -head.extras or None
     if stated.sigmoid:
-        if _shows_scores(rows):
+        if rows.shows_scores:
             raise Unsettled(f"the scores of {rows.title} already come from a Sigmoid", "leave out `sigmoid`")
-    elif rows.values is not None:
-        scores = rows.values[..., _BOX:end]
-        if not are_probabilities(scores).all() and not (head.layout.is_labelled and np.nanmin(scores) == -1):
+    elif rows.values is not None and not head.layout.is_labelled:
+        if not are_probabilities(scores := rows.values[..., _BOX : -head.extras or None]).all():
             raise Unsettled(
                 f"the scores of {rows.title} run from {np.nanmin(scores):.3g} to {np.nanmax(scores):.3g}",
                 f"if they are logits pass `sigmoid`; if not all are scores, {NAME_THE_TASK}",
             )
-    elif (
-        not stated.layout and rows.spans and not _shows_scores(rows) and rows.spans[-1].origin is Origin.LAYER
-    ):
+    elif not stated.layout and not rows.shows_scores and rows.origins[-1:] == [Origin.LAYER]:
         raise Unsettled(
             f"the scores of {rows.title} come from {Origin.LAYER.value}",
             "pass `sigmoid` for logits, or insist with `layout`",
         )
 
 
-def _input_size(rows: _Rows, layout: Layout, stated: Size | None, needed: bool) -> Size | None:
+def _input_size(rows: _Rows, layout: Layout, stated: Size | None, maps: Output | None) -> Size | None:
     if stated:
         if layout is Layout.YOLOX and rows.anchors not in (None, count := count_cells(stated)):
             raise Unsettled(
@@ -185,56 +151,49 @@ def _input_size(rows: _Rows, layout: Layout, stated: Size | None, needed: bool) 
                 "pass another `layout` or `input_size`",
             )
         return stated
-    has_boxes = rows.values is not None and len(rows.values) and layout.is_yolo
-    sizes = possible_sizes(rows.values[0, :, :_BOX], layout) if rows.values is not None and has_boxes else []
-    if len(sizes) != 1 and needed:
+    sizes = sizes_with(rows.anchors or 0, layout.anchors_per_cell) if layout.is_yolo else []
+    if layout is Layout.YOLOX and len(sizes) != 1:
         fitting = " or ".join(f"{width}x{height}" for width, height in sizes)
         raise Unsettled(
             f"{rows.title} does not show the size of the model's input" + f" ({fitting})" * bool(sizes),
-            "pass `input_size` WIDTH HEIGHT",
+            "pass `input_size`",
         )
+    if len(sizes) > 1 and maps and (height := maps.extent(2)) and (width := maps.extent(3)):
+        sizes = [size for size in sizes if size[0] * height == size[1] * width]
+    elif len(sizes) > 1:
+        sizes = rows.sizes_shown(layout.anchors_per_cell)
     return sizes[0] if len(sizes) == 1 else None
 
 
-def describe_rows(
-    outputs: dict[str, Output], roles: dict[Role, str], stated: Stated, needs_size: bool
-) -> Head:
+def describe_rows(outputs: Mapping[str, Output], roles: dict[Role, str], stated: Stated) -> Head:
     rows = _Rows(roles["rows"], outputs[roles["rows"]], stated)
-    prototypes = outputs[roles["prototypes"]].extent(1) if "prototypes" in roles else None
-    layout = stated.layout or _layout(rows, stated, columns.stated_extras(stated, prototypes, None))
+    maps = outputs[roles["prototypes"]] if "prototypes" in roles else None
+    layout = stated.layout or _layout(rows, stated.input_size)
     if rows.width is not None and rows.width <= layout.first_class:
         raise ValueError(f"as a {layout.value} head, {rows.title} has no class")
-    boxes = None if rows.values is None else rows.values[..., :_BOX]
-    fractions = layout is not Layout.YOLOX and boxes is not None and are_fractions(boxes)
-    size = _input_size(rows, layout, stated.input_size, layout is Layout.YOLOX or needs_size)
-    extras = _find_extras(rows, layout, stated, prototypes)
-    classes = (
-        rows.width - layout.first_class - extras.width
-        if rows.width
-        else stated.num_classes or stated.named_classes
-    )
-    if classes is not None and classes < 1:
+    size = _input_size(rows, layout, stated.input_size, maps)
+    extras = _extras(rows, layout, stated, maps)
+    classes = stated.num_classes
+    if (
+        rows.width
+        and not layout.is_labelled
+        and (classes := rows.width - layout.first_class - extras.width) < 1
+    ):
         raise Unsettled(f"as a {extras.task.value} head, {rows.title} has no class", NAME_THE_TASK)
+    unit = BoxUnit.FRACTIONS if layout.is_detr else BoxUnit.PIXELS if layout is Layout.YOLOX else None
     head = Head(
         layout,
-        roles,
-        classes=stated.named_classes if layout.is_labelled else classes,
+        roles if extras.task is Task.SEGMENT else {"rows": roles["rows"]},
+        classes=classes,
         task=extras.task,
         extras=extras.width,
         keypoint_shape=extras.keypoint_shape,
         channels_first=rows.channels_first,
-        centered=layout.is_yolo or stated.centered or extras.task is Task.OBB,
+        centered=not layout.is_labelled or stated.box_format == "center" or extras.task is Task.OBB,
         sigmoid=stated.sigmoid,
-        fractions=fractions,
+        box_unit=stated.box_unit or unit,
         input_size=size,
+        exporter=stated.exporter,
     )
     _expect_scores(rows, head, stated)
-    if not head.centered and boxes is not None and boxes.any() and not are_corners(boxes):
-        # Ultralytics' RT-DETR gives centres and sizes, as fractions.
-        evident = (
-            not stated.layout and (fractions or not are_corners(boxes, 1 / 2)) and (boxes[..., 2:] >= 0).all()
-        )
-        return replace(head, centered=True) if evident else replace(head, doubts=[NO_CORNERS])
-    if layout is Layout.YOLOV5 and classes == 1 and not stated.layout and rows.values is None:
-        return replace(head, doubts=["scored by objectness times class (for YOLOv7 pass `layout` yolov7)"])
     return head

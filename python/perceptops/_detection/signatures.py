@@ -7,11 +7,20 @@ from onnx_ir.passes import common
 
 from perceptops._detection.head import Output, Size
 from perceptops._detection.origins import spans_of
-from perceptops.onnx._model.graphs import extents_of, real_inputs
+from perceptops.onnx._model.graphs import extents_of, real_inputs, type_name
+
+# What a model may take beside the picture.
+MASK = "pixel_mask"  # Of transformers: 1 where the input holds the picture.
+BOX_UNIT = "orig_target_sizes"  # Of RT-DETR's own exporter: the width and height that boxes are scaled to.
+SCALE = "scale_factor"  # Of PaddleDetection: what boxes are divided by, y first.
+EXTENT = "im_shape"  # Of PaddleDetection: the height and width of the picture in the input.
+OTHER_INPUTS = (MASK, BOX_UNIT, SCALE, EXTENT)
 
 
 class PictureInput(NamedTuple):
     value: ir.Value
+    batch: int | None  # None if the model takes any.
+    has_batch: bool
     channels: int
     channels_last: bool
     size: Size | None  # None if the model takes any.
@@ -19,18 +28,27 @@ class PictureInput(NamedTuple):
 
 def picture_input(graph: ir.Graph) -> PictureInput | None:
     for value in real_inputs(graph):
-        match extents_of(value):
-            case [_, 1 | 3 as channels, height, width]:
+        extents = extents_of(value) or []
+        if value.name in OTHER_INPUTS or len(extents) not in (3, 4):
+            continue
+        batch = extents[0] if len(extents) == 4 else 1
+        match extents[-3:]:
+            case [1 | 3 as channels, height, width]:
                 channels_last = False
-            case [_, height, width, 1 | 3 as channels]:
+            case [height, width, 1 | 3 as channels]:
                 channels_last = True
-            case [_, channels, height, width] if not isinstance(channels, int):
+            case [channels, height, width] if not isinstance(channels, int):
                 channels, channels_last = 3, False
             case _:
                 continue
         size = (width, height) if isinstance(width, int) and isinstance(height, int) else None
-        return PictureInput(value, int(channels), channels_last, size)
+        fixed = batch if isinstance(batch, int) else None
+        return PictureInput(value, fixed, len(extents) == 4, int(channels), channels_last, size)
     return None
+
+
+def type_of(value: ir.Value) -> str:
+    return type_name(value.dtype) if value.dtype else "float32"
 
 
 def outputs_of(model: ir.Model) -> dict[str, Output]:
@@ -41,6 +59,5 @@ def outputs_of(model: ir.Model) -> dict[str, Output]:
         value.type, value.shape = known.type, known.shape
         shape = extents_of(known) or []
         spans = [spans_of(known, axis, len(shape)) for axis in range(len(shape))]
-        is_integer = known.dtype is not None and known.dtype.is_integer()
-        outputs[str(value.name)] = Output(shape, spans=spans, is_integer=is_integer)
+        outputs[str(value.name)] = Output(shape, type_of(known), spans=spans)
     return outputs

@@ -25,19 +25,24 @@ def _batched(arrays: dict[str, NDArray[Any]], boxes_name: str, scores_name: str)
         boxes, scores = boxes[None], scores[None]
     # Beside scores for several classes, labels are their names or the truth.
     beside = {name: arrays[name] for name in _BESIDE if name in arrays and arrays[name].dtype.kind in "fiu"}
-    beside = {name: array for name, array in beside.items() if name == "anchors" or array.size == scores.size}
+    beside = {
+        name: array if name == "anchors" else array.reshape(scores.shape)
+        for name, array in beside.items()
+        if name == "anchors" or array.size == scores.size
+    }
     if "anchors" in beside and beside["anchors"].ndim == 2:
         beside["anchors"] = beside["anchors"][None]
-    return {boxes_name: boxes, scores_name: scores, **beside}
+    others = {
+        name: array for name, array in arrays.items() if name not in _BESIDE and array.dtype.kind in "fiu"
+    }
+    return others | {boxes_name: boxes, scores_name: scores} | beside
 
 
 def read_head(path: Path) -> dict[str, NDArray[Any]]:
-    """The outputs by name, with a batch axis where the file leaves that out."""
+    """The outputs by name, with a batch axis where boxes and scores leave that out."""
     arrays = read_arrays(path)
     if names := next((pair for pair in _SEPARATE if arrays.keys() >= set(pair)), None):
         arrays = _batched(arrays, *names)
-    elif len(arrays) == 1:
-        arrays = {name: array[None] if array.ndim == 2 else array for name, array in arrays.items()}
     return {name: expect_numbers(name, array) for name, array in arrays.items()}
 
 

@@ -74,13 +74,17 @@ def _is_page(frame: Image.Image) -> bool:
     return frame.format != "PSD"
 
 
-def _upright_rgb(frame: Image.Image, path: Path) -> Image.Image:
-    image = ImageOps.exif_transpose(frame)
-    if image.mode.startswith("I;16") or (image.mode, frame.format) == ("I", "PPM"):
+def as_rgb(image: Image.Image, name: object = "the picture", stored_as: str | None = None) -> Image.Image:
+    """With 8 bits a channel."""
+    if image.mode.startswith("I;16") or (image.mode, stored_as or image.format) == ("I", "PPM"):
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))  # Pillow would clip these at 255.
     if image.mode in ("I", "F"):
-        raise ValueError(f"{path}: 32-bit pixels have no known range: save it with 8 or 16 bits")
+        raise ValueError(f"{name}: 32-bit pixels have no known range: save it with 8 or 16 bits")
     return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def _upright_rgb(frame: Image.Image, path: Path) -> Image.Image:
+    return as_rgb(ImageOps.exif_transpose(frame), path, frame.format)
 
 
 def read_pages(path: Path) -> Iterator[Image.Image]:

@@ -22,6 +22,6 @@ def read_text(path: Path) -> str:
 
 def read_labels(path: Path) -> list[str]:
     """A class's name on each line. A blank line is a class without a name."""
-    if not (text := read_text(path).strip()):
+    if not (text := read_text(path).rstrip(" \t\n\xa0\x1a")):
         raise ValueError(f"{path} names no class")
     return [line.strip(" \t\xa0\ufeff\x1a") for line in text.split("\n")]

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Context, Option
 
+from perceptops._detection.head import BoxFormat
 from perceptops.cli._errors import with_flags
 from perceptops.cli._heads import limits_by, stated_by
 from perceptops.cli._options import (
@@ -12,7 +13,7 @@ from perceptops.cli._options import (
     BackgroundOption,
     BestClassOption,
     BoxesOption,
-    BoxFormat,
+    BoxFormatOption,
     InputSizeOption,
     IouOption,
     KeypointShapeOption,
@@ -22,6 +23,7 @@ from perceptops.cli._options import (
     NumClassesOption,
     ScoreOption,
     ScoresOption,
+    SigmoidOption,
     TaskOption,
 )
 
@@ -44,8 +46,8 @@ def convert(
     layout: LayoutOption = None,
     boxes: BoxesOption = None,
     scores: ScoresOption = None,
-    box_format: Annotated[BoxFormat, Option(help="What the boxes output holds.")] = BoxFormat.CORNERS,
-    sigmoid: Annotated[bool, Option("--sigmoid", help="The scores are logits.")] = False,
+    box_format: BoxFormatOption = BoxFormat.CORNERS,
+    sigmoid: SigmoidOption = False,
     score_threshold: ScoreOption = 0.25,
     iou_threshold: IouOption = 0.45,
     max_output_boxes: MaxBoxesOption = 100,

@@ -3,7 +3,7 @@
 import statistics
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,9 +15,10 @@ from typer import Argument, Context, Option
 import perceptops
 from perceptops import _native
 from perceptops._call import tensor
-from perceptops._detection.computed import Computed, read_saved
+from perceptops._detection.drawing import draw_detections
 from perceptops._detection.grids import fits_a_square
-from perceptops._detection.selection import Limits, candidates_of
+from perceptops._detection.limits import Limits
+from perceptops._detection.saved import SavedHead, read_saved
 from perceptops._io.clouds import CLOUD_SUFFIXES, Cloud, read_cloud
 from perceptops._io.heads import is_head
 from perceptops._io.pictures import PICTURE_SUFFIXES, open_picture, picture_stems, save_picture
@@ -45,7 +46,7 @@ from perceptops.cli._options import (
     SkipLinesOption,
     TaskOption,
 )
-from perceptops.cli._pictures import contact_sheet, draw_detections, draw_pillars
+from perceptops.cli._pictures import contact_sheet, draw_pillars
 
 _TIMED_CALLS = 9
 _MOST_PANELS = 8
@@ -84,9 +85,13 @@ class _Demo:
         lines.extend(" " * 36 + detail for detail in details)
 
     def detect(
-        self, name: str, computed: Computed, picture: Image.Image | None, labels: Sequence[str] = ()
+        self, name: str, saved: SavedHead, picture: Image.Image | None, labels: Sequence[str] = ()
     ) -> None:
-        scores = candidates_of(computed.head, computed.arrays).scores
+        if saved.head.layout.is_finished:
+            raise ValueError(
+                f"the file holds {saved.head}, which leave NMS nothing to do: use perceptops nms"
+            )
+        scores = saved.candidates().scores.value
         if not scores.size:
             raise ValueError("the head holds no scores")
         times = []
@@ -96,7 +101,7 @@ class _Demo:
             times.append(seconds)
             return outputs
 
-        images = computed.detections(self.limits, timing)
+        images = saved.detections(self.limits, call=timing)
         found = images[0]
         details = [
             f"{score:.2f} {labels[index] if labels else f'class {index}'} "
@@ -107,13 +112,12 @@ class _Demo:
         ]
         if len(found.scores) > _LISTED_DETECTIONS:
             details.append(f"and {len(found.scores) - _LISTED_DETECTIONS} more")
-        details.append(f"read as {with_flags(str(computed.head))}")
+        details.append(f"read as {with_flags(str(saved.head))}")
         detections = counted(sum(len(image.scores) for image in images), "detection")
         self.report("nms", sum(times), f"{name}: {detections} from {counted(scores.size, 'score')}", details)
         if len(self.panels) < _MOST_PANELS:
-            self.panels.append(
-                (f"{name}: {detections}", draw_detections(picture, found, dict(enumerate(labels))))
-            )
+            named = replace(found, labels=[labels[index] for index in found.classes]) if labels else found
+            self.panels.append((f"{name}: {detections}", draw_detections(picture, named)))
 
         rows = scores.reshape(len(scores), -1)
         k = min(100, rows.shape[1])

@@ -3,28 +3,19 @@
 from pathlib import Path
 from typing import Annotated
 
-from tqdm import tqdm
 from typer import Argument, Context, Option
 
-from perceptops._detection.head import Head, Layout
-from perceptops._detection.preparation import Preprocess
-from perceptops._detection.selection import Limits
-from perceptops._io.atomic import refuse_to_replace
-from perceptops._io.errors import Unsettled
-from perceptops._io.folders import result_stems
-from perceptops._io.pictures import PICTURE_SUFFIXES, open_picture
-from perceptops._io.text import read_labels
-from perceptops.cli._batch import Batch
-from perceptops.cli._detections import save_detections
-from perceptops.cli._errors import with_flags
-from perceptops.cli._heads import limits_by, stated_by
+from perceptops._detection.head import BoxFormat
+from perceptops._detection.preparation import Fit, Preprocess, Resample
+from perceptops.cli._detect_files import detect_files
 from perceptops.cli._options import (
     DEFAULT_OUTPUT,
     AgnosticOption,
     BackgroundOption,
     BestClassOption,
     BoxesOption,
-    BoxFormat,
+    BoxFormatOption,
+    BoxUnitOption,
     Device,
     KeypointShapeOption,
     LabelsOption,
@@ -33,92 +24,87 @@ from perceptops.cli._options import (
     NumClassesOption,
     OutputFolder,
     ScoresOption,
+    SigmoidOption,
     TaskOption,
 )
 
-
-def _makers_limits(head: Head, is_ultralytics: bool) -> Limits:
-    """The defaults of the code that the model came with."""
-    if is_ultralytics:
-        return Limits(0.25, 0.7, 300, best_class_only=True)
-    return Limits(0.5 if head.layout.is_detr else 0.25, 0.45, 100, best_class_only=head.layout.is_yolo)
-
-
-def _rule(head: Head, limits: Limits) -> str:
-    suppresses = not (head.layout.is_detr or head.layout is Layout.FINISHED)
-    overlap = f", IoU {limits.iou_threshold:g}" * suppresses
-    return f"score {limits.score_threshold:g}{overlap}, at most {limits.max_output_boxes}"
+_ABOUT_FILES = ("pictures", "output", "picture", "coco", "annotations")
+_OWN = "Default: that of the model's own code."
+_Channels = tuple[float, float, float] | None
 
 
 def detect(
     context: Context,
     model: ModelArgument,
-    pictures: Annotated[list[Path], Argument(help="Pictures, or folders of them.")],
+    pictures: Annotated[list[Path], Argument(help="Pictures and videos, or folders of them.")],
     output: OutputFolder = DEFAULT_OUTPUT,
-    preset: Annotated[
-        Preprocess | None,
-        Option(help="How to prepare a picture. Default: by the metadata, or a preprocessor_config.json."),
+    picture: Annotated[bool, Option(help="Also draw the detections.")] = True,
+    coco: Annotated[Path | None, Option(metavar="FILE", help="Also write COCO's results format.")] = None,
+    annotations: Annotated[
+        Path | None, Option(metavar="FILE", help="COCO annotations, which give --coco its ids.")
     ] = None,
+    device: Annotated[Device, Option(help="auto takes CUDA where ONNX Runtime has it.")] = Device.AUTO,
     labels: LabelsOption = None,
     score_threshold: Annotated[
-        float | None, Option(min=0, help="The least score of a detection. Default: 0.25; 0.5 for a DETR.")
+        float | None, Option(min=0, help=f"The least score of a detection. {_OWN}")
     ] = None,
     iou_threshold: Annotated[
-        float | None,
-        Option(
-            min=0, help="A box removes weaker ones that overlap it this much. Default: 0.45; Ultralytics 0.7."
-        ),
+        float | None, Option(min=0, help=f"A box removes weaker ones that overlap it this much. {_OWN}")
     ] = None,
     max_output_boxes: Annotated[
-        int | None, Option(min=1, help="The most detections in a picture. Default: 100; Ultralytics 300.")
+        int | None, Option(min=1, help=f"The most detections in a picture. {_OWN}")
     ] = None,
     background_class: BackgroundOption = None,
     class_agnostic: AgnosticOption = False,
     best_class_only: BestClassOption = None,
+    preset: Annotated[
+        Preprocess | None,
+        Option(help="How to prepare a picture, where neither the model nor a file beside it says so."),
+    ] = None,
+    input_size: Annotated[
+        tuple[int, int] | None, Option(min=1, metavar="WIDTH HEIGHT", help="For a model that takes any size.")
+    ] = None,
+    fit: Annotated[Fit | None, Option(help="Where a picture lies in the input, and its padding.")] = None,
+    fill: Annotated[int | None, Option(min=0, max=255, help="The padding's byte.")] = None,
+    resample: Annotated[Resample | None, Option(help="Whose bilinear filter resizes a picture.")] = None,
+    swap_channels: Annotated[
+        bool | None,
+        Option("--swap-channels/--no-swap-channels", help="The model takes BGR.", show_default=False),
+    ] = None,
+    mean: Annotated[
+        _Channels, Option(metavar="A B C", help="A value is (byte - mean) / std, in the model's channels.")
+    ] = None,
+    std: Annotated[
+        _Channels, Option(metavar="A B C", help="See --mean. For values in 0 to 1, it is 255.")
+    ] = None,
     layout: LayoutOption = None,
     task: TaskOption = None,
     num_classes: NumClassesOption = None,
     keypoint_shape: KeypointShapeOption = None,
     boxes: BoxesOption = None,
     scores: ScoresOption = None,
-    box_format: Annotated[BoxFormat, Option(help="What the boxes output holds.")] = BoxFormat.CORNERS,
-    sigmoid: Annotated[bool, Option("--sigmoid", help="The scores are logits.")] = False,
-    input_size: Annotated[
-        tuple[int, int] | None, Option(min=1, metavar="WIDTH HEIGHT", help="For a model that takes any size.")
+    box_format: BoxFormatOption = BoxFormat.CORNERS,
+    box_unit: BoxUnitOption = None,
+    sigmoid: SigmoidOption = False,
+    optimize: Annotated[
+        bool, Option(help="Rewrite the model in memory, as perceptops optimize does.")
+    ] = True,
+    batch_size: Annotated[
+        int | None, Option(min=1, help="The frames of a video in one run. Default: up to 16 on a GPU.")
     ] = None,
-    device: Annotated[Device, Option(help="auto takes CUDA where ONNX Runtime has it.")] = Device.AUTO,
-    picture: Annotated[bool, Option(help="Also draw the detections.")] = True,
 ) -> None:
-    """Find objects in pictures with an ONNX detector.
+    """Find objects in pictures and videos with an ONNX detector.
 
-    Writes NAME.detections.json and NAME.detections.png for each picture.
+    Writes NAME.detections.json and a drawing for each picture, and NAME.detections.jsonl and a drawn video
+    for each video.
     """
-    from perceptops._detection.detector import Detector
+    from perceptops import Detector
 
-    if preset is Preprocess.ULTRAFACE and background_class is None:
-        context.params["background_class"] = 0
-    detector = Detector(
-        model, stated_by(context), preset, cuda=None if device is Device.AUTO else device is Device.CUDA
-    )
-    names = dict(enumerate(read_labels(labels))) if labels else detector.notes.names
-    print(f"{model}: on the {detector.provider}; pictures are {detector.preparation}")
-    batch = Batch(pictures, PICTURE_SUFFIXES)
-    stems = result_stems(batch.files, output)
-    readings = [""]
-
-    def job(path: Path) -> str:
-        for suffix in ("json", "png"):
-            refuse_to_replace(Path(f"{stems[path]}.detections.{suffix}"), detector.sources)
-        opened = open_picture(path)
-        computed = detector.compute(opened)
-        limits = limits_by(context, _makers_limits(computed.head, detector.notes.is_ultralytics))
-        if (
-            reading := f"read as {with_flags(str(computed.head))}; {_rule(computed.head, limits)}"
-        ) != readings[-1]:
-            readings.append(reading)
-            tqdm.write(f"{model}: {reading}")
-        return save_detections(stems[path], computed.detections(limits), limits, names, opened, draws=picture)
-
-    # What is open about the model is so for every picture.
-    batch.run(job, fatal=(Unsettled,))
-    batch.exit_if_failed()
+    flags = {
+        name: value for name, value in context.params.items() if name not in _ABOUT_FILES and value != ()
+    }
+    flags["input_size"] = input_size and input_size[::-1]  # In Python a size is (height, width).
+    flags["device"] = device.value
+    detector = Detector(**flags)
+    print(f"{model}: {detector}")
+    detect_files(detector, pictures, output, draw=picture, coco=coco, annotations=annotations)

@@ -1,15 +1,14 @@
-"""The flags that describe a head and limit its detections, which `nms`, `convert` and `detect` name alike."""
+"""The flags that describe a head and limit its detections, which `nms`, `convert` and `demo` name alike."""
 
-from dataclasses import fields, replace
+from dataclasses import fields
 from typing import Any
 
 from typer import Context
 
-from perceptops._detection.head import Layout, Stated, Task
-from perceptops._detection.selection import Limits
-from perceptops.cli._options import BoxFormat
+from perceptops._detection.head import BoxFormat, BoxUnit, Layout, Stated, Task
+from perceptops._detection.limits import Limits
 
-_USUAL = Limits(0.25, 0.45, 100)
+_CHOICES = {"layout": Layout, "task": Task, "box_format": BoxFormat, "box_unit": BoxUnit}
 
 
 def _given(context: Context, kind: type[Stated | Limits]) -> dict[str, Any]:
@@ -19,10 +18,11 @@ def _given(context: Context, kind: type[Stated | Limits]) -> dict[str, Any]:
 
 def stated_by(context: Context) -> Stated:
     given = _given(context, Stated)
+    if given.get("box_format") == BoxFormat.CORNERS:  # As the default, it must not overrule a model's makers.
+        del given["box_format"]
     # The context holds a choice as it was typed.
-    given |= {name: kind(given[name]) for name, kind in (("layout", Layout), ("task", Task)) if name in given}
-    return Stated(**given, centered=context.params.get("box_format") == BoxFormat.CENTER)
+    return Stated(**given | {name: kind(given[name]) for name, kind in _CHOICES.items() if name in given})
 
 
-def limits_by(context: Context, defaults: Limits = _USUAL) -> Limits:
-    return replace(defaults, **_given(context, Limits))
+def limits_by(context: Context) -> Limits:
+    return Limits(**_given(context, Limits))

@@ -5,13 +5,15 @@ from typing import Annotated
 
 from typer import Argument, Context, Option
 
-from perceptops._detection.computed import read_saved
+from perceptops._detection.head import BoxFormat
+from perceptops._detection.saved import read_saved
+from perceptops._detection.saving import save_images
 from perceptops._io.folders import result_stems
 from perceptops._io.heads import HEAD_SUFFIXES
 from perceptops._io.pictures import open_picture, picture_of
 from perceptops._io.text import read_labels
 from perceptops.cli._batch import Batch
-from perceptops.cli._detections import save_detections
+from perceptops.cli._detect_files import summary_of
 from perceptops.cli._errors import with_flags
 from perceptops.cli._heads import limits_by, stated_by
 from perceptops.cli._options import (
@@ -20,7 +22,8 @@ from perceptops.cli._options import (
     BackgroundOption,
     BestClassOption,
     BoxesOption,
-    BoxFormat,
+    BoxFormatOption,
+    BoxUnitOption,
     InputSizeOption,
     IouOption,
     KeypointShapeOption,
@@ -31,6 +34,7 @@ from perceptops.cli._options import (
     OutputFolder,
     ScoreOption,
     ScoresOption,
+    SigmoidOption,
     TaskOption,
 )
 
@@ -51,10 +55,9 @@ def nms(
     max_output_boxes: MaxBoxesOption = 100,
     background_class: BackgroundOption = None,
     class_agnostic: AgnosticOption = False,
-    sigmoid: Annotated[bool, Option("--sigmoid", help="The scores are logits.")] = False,
-    box_format: Annotated[
-        BoxFormat, Option(help="What the boxes are, unless the head is a YOLO's.")
-    ] = BoxFormat.CORNERS,
+    sigmoid: SigmoidOption = False,
+    box_format: BoxFormatOption = BoxFormat.CORNERS,
+    box_unit: BoxUnitOption = None,
     layout: LayoutOption = None,
     input_size: InputSizeOption = None,
     picture: Annotated[bool, Option(help="Also draw the detections.")] = True,
@@ -70,24 +73,17 @@ def nms(
     Writes NAME.detections.json and NAME.detections.png for each file.
     """
     stated, limits = stated_by(context), limits_by(context)
-    names = dict(enumerate(read_labels(labels) if labels else ()))
+    names = read_labels(labels) if labels else None
     batch = Batch(files, HEAD_SUFFIXES)
     stems = result_stems(batch.files, output)
 
     def job(path: Path) -> str:
         source = picture_of(path, image)
         backdrop = open_picture(source) if source else None
-        computed = read_saved(path, stated, backdrop.size if backdrop else None)
-        reading = f"read as {with_flags(str(computed.head))}"
-        return save_detections(
-            stems[path],
-            computed.detections(limits),
-            limits,
-            names,
-            backdrop,
-            draws=picture,
-            remarks=[reading],
-        )
+        head = read_saved(path, stated, backdrop.size if backdrop else None)
+        images = [(backdrop, found) for found in head.detections(limits, names)]
+        saved = save_images(stems[path], images, draws=picture)
+        return summary_of(saved, limits.max_output_boxes, [f"read as {with_flags(str(head.head))}"])
 
     batch.run(job)
     batch.exit_if_failed()

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from perceptops._detection.head import Layout, Task
+from perceptops._detection.head import BoxFormat, BoxUnit, Layout, Task
 from perceptops.cli._grids import Preset
 
 
@@ -19,11 +19,6 @@ class Device(str, Enum):
 class DecimalMark(str, Enum):
     POINT = "."
     COMMA = ","
-
-
-class BoxFormat(str, Enum):
-    CORNERS = "corners"
-    CENTER = "center"
 
 
 ModelArgument = Annotated[Path, Argument(help="An ONNX file.")]
@@ -50,8 +45,12 @@ BestClassOption = Annotated[
 LabelsOption = Annotated[Path | None, Option(help="A text file with a class name on each line.")]
 
 # Heads.
-LayoutOption = Annotated[Layout | None, Option(help="What the head holds. Default: told from it.")]
-TaskOption = Annotated[Task | None, Option(help="What follows a row's classes. Default: told from the head.")]
+LayoutOption = Annotated[
+    Layout | None, Option(help="What the head holds, where its signature does not show it.")
+]
+TaskOption = Annotated[
+    Task | None, Option(help="What follows a row's classes, where the head does not show it.")
+]
 NumClassesOption = Annotated[int | None, Option(min=1, help="How many of a row's values are classes.")]
 KeypointShapeOption = Annotated[
     tuple[int, int] | None,
@@ -59,6 +58,11 @@ KeypointShapeOption = Annotated[
 ]
 BoxesOption = Annotated[str | None, Option(metavar="NAME", help="The output that holds the boxes.")]
 ScoresOption = Annotated[str | None, Option(metavar="NAME", help="The output that holds the scores.")]
+BoxFormatOption = Annotated[BoxFormat, Option(help="What the boxes are, unless the layout says so.")]
+BoxUnitOption = Annotated[
+    BoxUnit | None, Option(help="Pixels of the model's input, or fractions of it. Default: by the layout.")
+]
+SigmoidOption = Annotated[bool, Option("--sigmoid", help="The scores are logits.")]
 InputSizeOption = Annotated[
     tuple[int, int] | None,
     Option(min=1, metavar="WIDTH HEIGHT", help="The model's input, where the head does not show it."),

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
-from perceptops._detection.computed import Computed
 from perceptops._detection.head import Head, Layout
+from perceptops._detection.saved import SavedHead
 
 LABELS = ("car", "person", "truck")
 _SIZES = np.array([(4.2, 1.8, 1.5), (0.6, 0.6, 1.8), (8.0, 2.5, 3.2)])
@@ -65,7 +65,7 @@ def camera() -> Image.Image:
     return image
 
 
-def detector() -> Computed:
+def detector() -> SavedHead:
     """A YOLO-sized head: a dozen jittered boxes for each thing, among thousands of weak ones."""
     random = np.random.default_rng(0)
     anchors, classes, repeats = 8400, 80, 12
@@ -79,7 +79,7 @@ def detector() -> Computed:
         scores[rows, thing[0]] = random.uniform(0.3, 0.97, repeats)
     arrays = {"boxes": boxes[None].astype(np.float32), "scores": scores[None].astype(np.float32)}
     head = Head(Layout.SEPARATE, {"boxes": "boxes", "scores": "scores"}, classes, input_size=_PICTURE)
-    return Computed(head, arrays, None)
+    return SavedHead(head, arrays, None)
 
 
 def lidar() -> NDArray[np.float64]:
