@@ -21,6 +21,7 @@ class TensorRT:
         self.global_owner = None
         self.local_shadows_global = True
         self.enqueued = 0
+        self.profile = 0
         self.unbuildable = None
         self.tamper = lambda node, outputs: None
         self.namespaces = []
@@ -78,15 +79,14 @@ class Builder(_HasRegistry):
 
     def build_serialized_network(self, network, config):
         graph = network.model.graph
-        (node,), (profile,) = graph.node, config.profiles
-        assert set(profile.shapes) == {
-            x.name for x in graph.input if x.type.tensor_type.shape.dim[0].dim_param
-        }
+        (node,), profiles = graph.node, [profile.shapes for profile in config.profiles]
+        dynamic = {x.name for x in graph.input if x.type.tensor_type.shape.dim[0].dim_param}
+        assert all(set(profile) == dynamic for profile in profiles)
         namespace = onnx.helper.get_node_attr_value(node, "plugin_namespace").decode()
         self._trt.namespaces.append(namespace)
         if node.op_type == self._trt.unbuildable or not (owner := self._owner(namespace)):
             return None
-        return SimpleNamespace(model=network.model, owner=owner, namespace=namespace, profile=profile.shapes)
+        return SimpleNamespace(model=network.model, owner=owner, namespace=namespace, profiles=profiles)
 
 
 class Runtime(_HasRegistry):
@@ -97,6 +97,7 @@ class Runtime(_HasRegistry):
 class ICudaEngine:
     def __init__(self, trt, plan):
         self._trt, self._plan = trt, plan
+        self.num_optimization_profiles = len(plan.profiles)
 
     def create_execution_context(self):
         return IExecutionContext(self._trt, self._plan)
@@ -112,12 +113,16 @@ class IExecutionContext:
             plan.model.SerializeToString(), options, ["CPUExecutionProvider"]
         )
 
+    def set_optimization_profile_async(self, index, stream):
+        self._trt.profile = index
+        return index < len(self._plan.profiles)
+
     def set_input_shape(self, name, shape):
         (declared,) = (x for x in self._plan.model.graph.input if x.name == name)
         self._inputs[name] = np.zeros(
             shape, onnx.helper.tensor_dtype_to_np_dtype(declared.type.tensor_type.elem_type)
         )
-        low, high = self._plan.profile.get(name, (shape, shape))
+        low, high = self._plan.profiles[self._trt.profile].get(name, (shape, shape))
         return low <= shape <= high
 
     def get_tensor_shape(self, name):

@@ -89,7 +89,7 @@ def test_it_reports_wrong_values_and_failed_builds_and_goes_on(cli, trt):
     def tamper(node, outputs):
         if node == "TopkLastDim":
             outputs[1][0, 0] += 1
-        if node == "FlattenConcat_TRT":
+        if node == "FlattenConcat_TRT" and trt.profile == 1:
             outputs[0][1, 5] = np.nan
 
     trt.tamper, trt.unbuildable = tamper, "EfficientNMS_TRT"

@@ -7,6 +7,7 @@
 #include "core/scalar.h"
 #include "host.h"
 #include "hosts/tensorrt/tensors.h"
+#include "hosts/tensorrt/workspace.h"
 #include "support/device.h"
 #include "support/find_node.h"
 
@@ -30,6 +31,7 @@ Bytes random_values(const Output& tensor, std::mt19937& random) {
     if (tensor.dtype == DType::kFloat32) append(real);
     if (tensor.dtype == DType::kFloat16) append(from_float<Float16>(real));
     if (tensor.dtype == DType::kBFloat16) append(from_float<BFloat16>(real));
+    if (tensor.dtype == DType::kUInt8) append(static_cast<std::uint8_t>(random()));
     if (tensor.dtype == DType::kInt32) append(whole);
     if (tensor.dtype == DType::kInt64) append(std::int64_t{whole});
   }
@@ -124,6 +126,54 @@ TEST_P(NodeTest, OnAGpuEnqueueGivesTheLibrarysBytesAtEachShapeAndFromAGraph) {
     EXPECT_EQ(buffers.results_of(call, 0x7b), expected);
     EXPECT_EQ(enqueue_count(), before + 1);
     EXPECT_EQ(buffers.results_of(buffers.stream().capture(call), 0xff), expected);
+  }
+}
+
+/// A small profile and a large one, in both orders.
+std::vector<std::vector<Profile>> orders_of(const Profile& large) {
+  const Profile small{large.smallest, large.smallest};
+  return {{small, large}, {large, small}};
+}
+
+TEST_P(NodeTest, OnAGpuEachProfileRunsWithinItsOwnWorkspace) {
+  if (!is_available(Device::kCuda)) GTEST_SKIP() << "needs a GPU: " << why_no_cuda();
+  for (const std::vector<Profile>& profiles : orders_of(GetParam())) {
+    const Plugin plugin = deploy(profiles);
+    for (const Profile& running : profiles) {
+      const Buffers buffers(Device::kCuda, running.largest, workspace_size(create(running.largest), running));
+      const auto expected = buffers.results_of([&] { buffers.run_in_library(); }, 0x11);
+      ASSERT_TRUE(change_shapes(plugin, running.largest));
+      const auto call = [&] { EXPECT_TRUE(buffers.enqueue_with(plugin)) << tensorrt_.take_log(); };
+      EXPECT_EQ(buffers.results_of(call, 0x7b), expected);
+    }
+  }
+}
+
+/// What enqueue() would tell the kernels, in an engine that stored these fields.
+std::size_t claimed_workspace(const Fields& stored, const NodeSpec& node) {
+  std::vector<trt::PluginField> views;
+  for (const StoredField& field : stored)
+    views.push_back({field.name.c_str(), field.bytes.data(), field.type, field.length});
+  const trt::PluginFieldCollection fields{static_cast<std::int32_t>(views.size()), views.data()};
+  std::vector<Input> inputs;
+  for (const TensorSpec& spec : node.inputs)
+    inputs.push_back({nullptr, type_of(spec.type), Shape(spec.dims.begin(), spec.dims.end())});
+  return sure_workspace(read_stored_fields(*test::find_node(node.name), &fields), inputs);
+}
+
+TEST_P(NodeTest, ClaimsOnlyTheWorkspaceOfTheRunningProfile) {
+  for (const std::vector<Profile>& profiles : orders_of(GetParam())) {
+    const Fields stored = serialize(deploy(profiles));
+    Fields of_another_release = stored;
+    std::erase_if(of_another_release,
+                  [](const StoredField& field) { return field.name == "perceptops_sized_by"; });
+    for (const Profile& running : profiles) {
+      const std::size_t reserved = workspace_size(create(running.largest), running);
+      EXPECT_EQ(claimed_workspace(stored, running.largest), reserved);
+      const std::size_t claimed = claimed_workspace(of_another_release, running.largest);
+      EXPECT_LE(claimed, reserved);
+      EXPECT_TRUE(claimed == reserved || &running != &profiles.back());
+    }
   }
 }
 

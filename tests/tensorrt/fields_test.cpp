@@ -39,6 +39,13 @@ Fields stored_concat() {
           field_of("perceptops_workspace", FieldType::kINT64, workspace)};
 }
 
+/// What this release writes: it also says who sized the workspace.
+Fields written_concat() {
+  Fields fields = stored_concat();
+  fields.push_back(field_of("perceptops_sized_by", FieldType::kINT32, std::vector{PERCEPTOPS_VERSION_PARTS}));
+  return fields;
+}
+
 TEST_F(HostTest, OpensStoredFieldsOfFormat1) {
   const Profile nms = profile_of("EfficientNMS_TRT");
   const Plugin opened = create(nms.largest.name, stored_nms(), kRuntime);
@@ -46,12 +53,13 @@ TEST_F(HostTest, OpensStoredFieldsOfFormat1) {
   EXPECT_TRUE(change_shapes(opened, nms.smallest));
 
   const Profile concat = profile_of("FlattenConcat_TRT");
-  EXPECT_EQ(serialize(create(concat.largest.name, stored_concat(), kRuntime)), serialize(deploy(concat)));
+  EXPECT_EQ(serialize(create(concat.largest.name, stored_concat(), kRuntime)), stored_concat());
+  EXPECT_EQ(serialize(create(concat.largest.name, written_concat(), kRuntime)), serialize(deploy(concat)));
 }
 
 TEST_F(HostTest, WritesFormat1) {
   EXPECT_EQ(serialize(create(profile_of("EfficientNMS_TRT").largest)), stored_nms());
-  EXPECT_EQ(serialize(deploy(profile_of("FlattenConcat_TRT"))), stored_concat());
+  EXPECT_EQ(serialize(deploy(profile_of("FlattenConcat_TRT"))), written_concat());
 }
 
 TEST_P(NodeTest, StoredFieldsSurviveARoundTripInAnyOrder) {
@@ -92,7 +100,7 @@ TEST_F(HostTest, HandedOutFieldsOutliveALaterCall) {
   const Plugin plugin = create(profile.largest);
   const trt::PluginFieldCollection* early = runtime_of(plugin).getFieldsToSerialize();
   ASSERT_TRUE(configure(plugin, profile));
-  EXPECT_EQ(serialize(plugin), stored_concat());
+  EXPECT_EQ(serialize(plugin), written_concat());
   EXPECT_STREQ(early->fields[early->nbFields - 1].name, "perceptops.ignoreBatch");
 }
 

@@ -171,10 +171,12 @@ Plugin HostTest::create(std::string_view name, const Fields& fields, trt::Tensor
   return Plugin(library_.creator(name, plugin_namespace).createPlugin("node_7", &collection, phase));
 }
 
-Plugin HostTest::deploy(const Profile& profile) const {
-  const Plugin built = create(profile.largest);
-  if (!configure(built, profile)) throw std::runtime_error(tensorrt_.take_log());
-  const Plugin opened = create(profile.largest.name, serialize(built), trt::TensorRTPhase::kRUNTIME);
+Plugin HostTest::deploy(const std::vector<Profile>& profiles) const {
+  const Plugin built = create(profiles.front().largest);
+  for (const Profile& profile : profiles) {
+    if (!configure(built, profile)) throw std::runtime_error(tensorrt_.take_log());
+  }
+  const Plugin opened = create(profiles.front().largest.name, serialize(built), trt::TensorRTPhase::kRUNTIME);
   return Plugin(runtime_of(opened).attachToContext(nullptr));
 }
 

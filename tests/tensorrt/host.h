@@ -59,8 +59,9 @@ class HostTest : public testing::Test {
     return create(node.name, fields_of(node.attributes));
   }
 
-  /// The plugin of an execution context, by way of a built and stored engine.
-  [[nodiscard]] Plugin deploy(const Profile& profile) const;
+  /// The plugin of an execution context, by way of a built and stored engine. One copy serves all profiles.
+  [[nodiscard]] Plugin deploy(const std::vector<Profile>& profiles) const;
+  [[nodiscard]] Plugin deploy(const Profile& profile) const { return deploy(std::vector{profile}); }
 
   /// Whether an error with these words was logged since the last look.
   [[nodiscard]] testing::AssertionResult logged_error(std::string_view words) const;

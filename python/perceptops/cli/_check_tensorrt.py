@@ -48,8 +48,10 @@ def _check(trt: Any, logger: Any, route: Route) -> bool:
     passed = True
     for sample in samples():
         try:
-            outcome = runner.run(sample, runner.build(sample, NAMESPACE if route is Route.NAMESPACE else ""))
-            row = "perceptops" if outcome.ours_ran else "ANOTHER", _verdict(outcome.outputs, sample.expected)
+            outcomes = runner.run(sample, runner.build(sample, NAMESPACE if route is Route.NAMESPACE else ""))
+            verdicts = (_verdict(outcome.outputs, sample.expected) for outcome in outcomes)
+            plugin = "perceptops" if all(outcome.ours_ran for outcome in outcomes) else "ANOTHER"
+            row = plugin, next((verdict for verdict in verdicts if verdict != "right"), "right")
         except RuntimeError as error:
             row = "none", f"FAILED: {error}"
         passed &= _report(route, sample.node, *row)

@@ -18,6 +18,8 @@ endif()
 add_library(perceptops_tensorrt_adapter STATIC
   creators.cpp fields.cpp log.cpp plugin.cpp takeover.cpp tensors.cpp versions.cpp)
 target_link_libraries(perceptops_tensorrt_adapter PUBLIC perceptops_internal ${CMAKE_DL_LIBS})
+string(REPLACE . , version_parts ${PROJECT_VERSION})
+target_compile_definitions(perceptops_tensorrt_adapter PUBLIC PERCEPTOPS_VERSION_PARTS=${version_parts})
 if(TARGET perceptops_nvidia_headers AND NOT PERCEPTOPS_TENSORRT_OWN_HEADER)
   message(STATUS "perceptops: the TensorRT library is built from the headers in ${TensorRT_INCLUDE_DIR}")
   target_link_libraries(perceptops_tensorrt_adapter PUBLIC perceptops_nvidia_headers)

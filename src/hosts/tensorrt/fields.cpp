@@ -14,6 +14,7 @@ using FieldType = trt::PluginFieldType;
 constexpr std::int32_t kFormat = 1;
 constexpr std::string_view kFormatField = "perceptops_format";
 constexpr std::string_view kWorkspaceField = "perceptops_workspace";
+constexpr std::string_view kReleaseField = "perceptops_sized_by";
 constexpr std::string_view kStoredPrefix = "perceptops.";
 constexpr std::int32_t kMaxFieldLength = 1 << 20;
 constexpr std::string_view kRebuild = "build the engine again from its ONNX file";
@@ -155,7 +156,10 @@ void write_stored_fields(const PluginState& state, FieldList& fields) {
       fields.add(name, FieldType::kINT32, std::vector<std::int32_t>(value.begin(), value.end()));
     }
   }
-  if (state.reservation) fields.add(kWorkspaceField, FieldType::kINT64, flattened(*state.reservation));
+  if (!state.reservation) return;
+  fields.add(kWorkspaceField, FieldType::kINT64, flattened(*state.reservation));
+  if (state.reservation->by_this_release)
+    fields.add(kReleaseField, FieldType::kINT32, std::vector{PERCEPTOPS_VERSION_PARTS});
 }
 
 PluginState read_stored_fields(const ResolvedNode& type, const trt::PluginFieldCollection* fields) {
@@ -163,7 +167,10 @@ PluginState read_stored_fields(const ResolvedNode& type, const trt::PluginFieldC
     check_format(find_field(fields, kFormatField));
     PluginState state{read_node(type, fields, kStoredPrefix)};
     if (const trt::PluginField* field = find_field(fields, kWorkspaceField)) {
-      const Reservation& reserved = state.reservation.emplace(read_reservation(*field));
+      Reservation& reserved = state.reservation.emplace(read_reservation(*field));
+      const trt::PluginField* release = find_field(fields, kReleaseField);
+      reserved.by_this_release =
+          release != nullptr && numbers_of(*release) == AttributeValue{PERCEPTOPS_VERSION_PARTS};
       const std::size_t needed = state.node.workspace_up_to(reserved.inputs, Device::kCuda).minimum;
       if (needed > reserved.bytes) {
         reject("workspace", text(needed, " bytes"),

@@ -14,15 +14,16 @@
 //   perceptops_format      int32: 1
 //   perceptops.ATTRIBUTE   int32s or float32s, for each attribute as the node spells it, defaults included
 //   perceptops_workspace   optional int64s: bytes, then for each input its DataType, rank and extents
+//   perceptops_sized_by    optional int32s: the version of the release that asked for that workspace
 //
 // Users' engines hold this, so every release reads it.
 namespace perceptops::tensorrt {
 
-/// The workspace that an engine set aside, and the inputs that it was sized for. TensorRT never tells a
-/// running plugin how much there is, so this is what the kernels of a later release go by.
+/// The workspace that an engine set aside for one of its profiles, and the inputs that it was sized for.
 struct Reservation {
   std::size_t bytes = 0;
   std::vector<Input> inputs;
+  bool by_this_release = true;
 };
 
 /// All that a plugin knows.

@@ -6,6 +6,7 @@
 
 #include "hosts/tensorrt/log.h"
 #include "hosts/tensorrt/tensors.h"
+#include "hosts/tensorrt/workspace.h"
 
 namespace perceptops::tensorrt {
 namespace {
@@ -200,11 +201,9 @@ class Plugin final : public trt::IPluginV3,
     return array_of("outputs", outputs, count);
   }
 
-  /// TensorRT does not pass the workspace's size. Without a record of it, only the minimum is sure.
   std::size_t reserved_bytes(std::span<const Input> inputs) {
     const std::scoped_lock lock(mutex_);
-    return state_.reservation ? state_.reservation->bytes
-                              : node().workspace_up_to(inputs, Device::kCuda).minimum;
+    return sure_workspace(state_, inputs);
   }
 
   /// The workspace for a profile's largest shapes, which does for all of its others. Each is only a bound on

@@ -14,6 +14,10 @@ from perceptops.tensorrt import library_path
 
 _DIRT = 123
 
+# The largest batch of each profile. The sample runs in the first two. A plugin that went by the last
+# profile's workspace would have too little.
+_LARGEST_BATCHES = (BATCH, 8 * BATCH, 1)
+
 
 class Outcome(NamedTuple):
     ours_ran: bool
@@ -74,17 +78,24 @@ class Runner:
         network = self._builder.create_network(0)
         parser = self._trt.OnnxParser(network, self._logger)
         _need(parser.parse(model_of(sample, namespace).SerializeToString()), "parse the model")
-        profile = self._builder.create_optimization_profile()
-        for name, array in sample.inputs.items():
-            if name not in sample.unbatched:
-                profile.set_shape(name, *((batch, *array.shape[1:]) for batch in (1, BATCH, 2 * BATCH)))
         config = self._builder.create_builder_config()
-        config.add_optimization_profile(profile)
+        batched = {name: array for name, array in sample.inputs.items() if name not in sample.unbatched}
+        for largest in _LARGEST_BATCHES if batched else [BATCH]:
+            profile = self._builder.create_optimization_profile()
+            for name, array in batched.items():
+                profile.set_shape(name, *((batch, *array.shape[1:]) for batch in (1, largest, largest)))
+            config.add_optimization_profile(profile)
         return _need(self._builder.build_serialized_network(network, config), "build the engine")
 
-    def run(self, sample: Sample, plan: Any) -> Outcome:
+    def run(self, sample: Sample, plan: Any) -> list[Outcome]:
+        """One outcome for each profile that holds the sample."""
         engine = _need(self._runtime.deserialize_cuda_engine(plan), "open the engine")
+        largest = _LARGEST_BATCHES[: engine.num_optimization_profiles]
+        return [self._run_in(engine, i, sample) for i, batch in enumerate(largest) if batch >= BATCH]
+
+    def _run_in(self, engine: Any, profile: int, sample: Sample) -> Outcome:
         context = _need(engine.create_execution_context(), "make an execution context")
+        _need(context.set_optimization_profile_async(profile, 0), f"choose profile {profile}")
         for name, array in sample.inputs.items():
             _need(context.set_input_shape(name, array.shape), f"take the shape of {name}")
         outputs = {name: np.full_like(array, _DIRT) for name, array in _named_outputs(sample).items()}
