@@ -43,36 +43,75 @@ DeviceFacts query(int device) {
   return facts;
 }
 
-DeviceFacts current_device() {
+int current_device() {
   int device = 0;
   check(cudaGetDevice(&device), "find a GPU");
+  return device;
+}
+
+/// What `ask()` gives, asked once for each key.
+template <class Key, class Ask>
+auto remembered(const Key& key, const Ask& ask) {
   static std::mutex mutex;
-  static std::map<int, DeviceFacts> known;
+  static std::map<Key, decltype(ask())> known;
   const std::scoped_lock lock(mutex);
-  const auto found = known.find(device);
-  return found != known.end() ? found->second : known.emplace(device, query(device)).first->second;
+  const auto found = known.find(key);
+  return found != known.end() ? found->second : known.emplace(key, ask()).first->second;
+}
+
+std::size_t static_shared_bytes(const void* kernel) {
+  cudaFuncAttributes code{};
+  check(cudaFuncGetAttributes(&code, kernel), "describe a kernel");
+  return code.sharedSizeBytes;
 }
 
 }  // namespace
 
-Launcher::Launcher(const Call& call) : stream_(static_cast<cudaStream_t>(call.context.stream)) {
-  const DeviceFacts facts = current_device();
-  const bool portable = call.choice.instruction_set == KernelChoice::kPortable;
+Launcher::Launcher(const Call& call)
+    : stream_(static_cast<cudaStream_t>(call.context.stream)),
+      device_(current_device()),
+      portable_(call.choice.instruction_set == KernelChoice::kPortable) {
+  const DeviceFacts facts = remembered(device_, [&] { return query(device_); });
   multiprocessors_ = facts.multiprocessors;
   opt_in_shared_bytes_ = facts.shared_bytes;
-  max_shared_bytes_ = portable ? std::min(opt_in_shared_bytes_, kTuringSharedBytes) : opt_in_shared_bytes_;
-  hopper_ = facts.hopper && !portable;
+  max_shared_bytes_ = portable_ ? std::min(opt_in_shared_bytes_, kTuringSharedBytes) : opt_in_shared_bytes_;
+  hopper_ = facts.hopper && !portable_;
+}
+
+void Launcher::reserve_shared_memory(const void* kernel, std::size_t dynamic_bytes) const {
+  // A GPU enforces its own limit. This check shows a test on a larger GPU what would fail on Turing.
+  const std::size_t bytes = dynamic_bytes + (portable_ ? static_shared_bytes(kernel) : 0);
+  if (bytes > max_shared_bytes_) {
+    throw Error(
+        text("a kernel needs ", bytes, " bytes of shared memory, and the limit is ", max_shared_bytes_));
+  }
+  if (dynamic_bytes <= kDefaultSharedBytes) return;
+  // Always the same value, so that calls from several threads cannot undo each other's.
+  check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                             static_cast<int>(opt_in_shared_bytes_)),
+        "reserve shared memory");
+}
+
+int Launcher::largest_cluster(const void* kernel, int threads, std::size_t shared_bytes) const {
+  return remembered(std::pair(device_, kernel), [&] {
+    constexpr unsigned kWholeClusters = 16;  // a grid that every size of cluster divides
+    reserve_shared_memory(kernel, shared_bytes);
+    const cudaLaunchConfig_t config{.gridDim = dim3(kWholeClusters),
+                                    .blockDim = dim3(threads),
+                                    .dynamicSmemBytes = shared_bytes,
+                                    .stream = stream_,
+                                    .attrs = nullptr,
+                                    .numAttrs = 0};
+    int blocks = 0;
+    check(cudaOccupancyMaxPotentialClusterSize(&blocks, kernel, &config), "find the largest cluster");
+    return blocks;
+  });
 }
 
 void Launcher::enqueue(const void* kernel, const Grid& grid, void** arguments) const {
   if (grid.blocks == 0) return;
   if (grid.blocks > kMaxIndexed) reject("inputs", "sizes that need under 2^31 thread blocks", grid.blocks);
-  if (grid.shared_bytes > kDefaultSharedBytes) {
-    // Always the same value, so that calls from several threads cannot undo each other's.
-    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                               static_cast<int>(opt_in_shared_bytes_)),
-          "reserve shared memory");
-  }
+  reserve_shared_memory(kernel, grid.shared_bytes);
   cudaLaunchAttribute attributes[2]{};
   attributes[0].id = cudaLaunchAttributeProgrammaticStreamSerialization;
   attributes[0].val.programmaticStreamSerializationAllowed = 1;

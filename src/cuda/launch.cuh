@@ -34,6 +34,11 @@ class Launcher {
   /// False on a GPU before sm_90, in a build for one, and when a test asks for the portable kernels.
   [[nodiscard]] bool hopper() const { return hopper_; }
 
+  /// The most blocks of this kernel that the device runs as one cluster; it needs hopper(). Small GPUs and
+  /// slices of one allow fewer than eight. The first answer for a kernel is kept, so always ask with its
+  /// largest block.
+  [[nodiscard]] int largest_cluster(const void* kernel, int threads, std::size_t shared_bytes) const;
+
   template <class... Parameters>
   void operator()(void (*kernel)(Parameters...), const Grid& grid,
                   std::type_identity_t<Parameters>... arguments) const {
@@ -44,10 +49,14 @@ class Launcher {
  private:
   void enqueue(const void* kernel, const Grid& grid, void** arguments) const;
 
+  void reserve_shared_memory(const void* kernel, std::size_t dynamic_bytes) const;
+
   cudaStream_t stream_;
+  int device_;
   int multiprocessors_;
   std::size_t max_shared_bytes_;
   std::size_t opt_in_shared_bytes_;
+  bool portable_;
   bool hopper_;
 };
 

@@ -18,6 +18,7 @@ constexpr int kMaxSlices = 512;              // of all rows together
 constexpr int kShortSlice = 4096;            // shorter ones only make more finalists
 constexpr int kMinSlices = 3;                // two do not repay the second launch
 constexpr int kMaxUnslicedLength = 1 << 15;  // a block reads this much in the time of a second launch
+constexpr int kLongestThreadShare = 256;     // past this a block grows, even if the GPU is full
 constexpr int kMaxFinalists = 1 << 15;
 constexpr int kMaxSlicedK = cuda::kMaxThreads * BlockSelect::kRanksPerThread / BlockSelect::kSamplingSlack;
 
@@ -126,7 +127,7 @@ cuda::Grid grid_for(std::int64_t blocks, int length, int k, bool is_whole_row, c
   const int most =
       is_medium && is_whole_row ? kHalfBlock : BlockSelect::max_threads(launch.max_shared_bytes());
   while (threads < most && threads * 2 < length &&
-         (blocks * threads * 2 <= resident || length / threads > 256)) {
+         (blocks * threads * 2 <= resident || length / threads > kLongestThreadShare)) {
     threads *= 2;
   }
   return {blocks, threads, BlockSelect::shared_bytes(threads)};

@@ -159,17 +159,22 @@ __global__ __launch_bounds__(kThreads) void select_by_chunks(Rows rows, int lane
   }
 }
 
+// These limits come from sweeps on an H100 and an H200, from 600 to 600,000 rows.
+constexpr int kThreadsToFill = 128;  ///< A multiprocessor.
+constexpr int kCachedBytes = 64 << 20;
+constexpr int kCoalescedBytes = 64;
+
 /// Lanes merge their lists at a cost, so a row gets more mainly to fill the GPU, or to read 64 bytes at once.
 int lane_bits_for(const Problem& p, const cuda::Launcher& launch) {
   const int chunks = ceil_div(p.length, kChunk);
-  // These limits come from sweeps on an H100 and an H200, from 600 to 600,000 rows.
-  const std::int64_t to_fill = std::int64_t{launch.multiprocessors()} * 128;
+  const std::int64_t to_fill = std::int64_t{launch.multiprocessors()} * kThreadsToFill;
   // Where rows do not stay in L2, more lanes finish one before its best chunks have left the cache.
-  const bool is_streamed = p.outer * p.length * size_of(p.dtype) > 64 << 20;
+  const bool is_streamed = p.outer * p.length * size_of(p.dtype) > kCachedBytes;
   int bits = 0;
   for (int lanes = 1; lanes < cuda::kWarp; lanes *= 2, ++bits) {
     const bool has_work = lanes * kChunk < chunks || lanes < std::min(p.k, chunks);
-    const bool is_coalesced = lanes * kChunk * size_of(p.dtype) >= 64 || lanes * kChunk >= chunks;
+    const bool is_coalesced =
+        lanes * kChunk * size_of(p.dtype) >= kCoalescedBytes || lanes * kChunk >= chunks;
     const bool lingers = is_streamed && 2 * lanes * kChunk < chunks && 2 * lanes < cuda::kWarp;
     // The longest lists take the most work a lane, which more lanes hide.
     const bool is_burdened =

@@ -15,7 +15,7 @@ namespace {
 
 using cuda::BlockSelect;
 
-constexpr int kMaxMembers = 8;  // what every GPU with clusters can schedule
+constexpr int kMaxMembers = 8;  // the largest portable cluster; a device may allow fewer
 constexpr int kMinSlice = 1024;
 constexpr unsigned kInbox = 8192;
 
@@ -24,6 +24,9 @@ constexpr unsigned kSparsest = kInbox / kMaxMembers / 8;
 
 /// On an H100, half a block is about 0.8 microseconds faster up to this slice, as its barriers cost less.
 constexpr int kLongestSliceOfHalfBlock = 1 << 16;
+
+/// A cluster lies within one group of multiprocessors, so those of over two blocks leave some unused.
+constexpr int kUsablePercent = 90;
 
 /// What the blocks tell each other. It follows BlockSort's shared memory, and the inbox follows it.
 struct alignas(16) Counts {
@@ -159,20 +162,30 @@ __global__ __launch_bounds__(cuda::kMaxThreads) void select_in_cluster([[maybe_u
 #endif
 }
 
+/// A power of two.
+int most_members(const Problem& p, const cuda::Launcher& launch) {
+  int granted = 1;
+  with_value_type(p.dtype, [&]<class T>(T) {
+    granted = launch.largest_cluster(reinterpret_cast<const void*>(select_in_cluster<T>), cuda::kMaxThreads,
+                                     shared_bytes(cuda::kMaxThreads));
+  });
+  return static_cast<int>(std::bit_floor<unsigned>(std::clamp(granted, 1, kMaxMembers)));
+}
+
 }  // namespace
 
 bool can_serve(const Problem& p, const cuda::Launcher& launch) {
   return launch.hopper() && shared_bytes(cuda::kMaxThreads) <= launch.max_shared_bytes() &&
          p.k * std::int64_t{BlockSelect::kSamplingSlack} <=
              cuda::kMaxThreads * BlockSelect::kRanksPerThread &&
-         p.length >= kMaxMembers * kMinSlice;
+         p.length >= kMaxMembers * kMinSlice && most_members(p, launch) > 1;
 }
 
 int member_count(const Problem& p, const cuda::Launcher& launch) {
   const std::int64_t rows = p.outer * p.inner;
-  int members = kMaxMembers;
-  // A cluster lies within one group of multiprocessors, so large ones leave about a tenth of them unused.
-  while (members > 1 && rows * members > launch.multiprocessors() * (members > 2 ? 9 : 10) / 10) members /= 2;
+  const int usable = launch.multiprocessors() * kUsablePercent / 100;
+  int members = most_members(p, launch);
+  while (members > 1 && rows * members > (members > 2 ? usable : launch.multiprocessors())) members /= 2;
   return members;
 }
 
