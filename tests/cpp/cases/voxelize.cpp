@@ -265,27 +265,6 @@ Cases heavy_ragged_clouds(Random& random) {
           ragged(random, {kSmall, 1100, 20, 4, 9, 2})};
 }
 
-/// What follows each case of assign_voxels. Points that it drops get junk, and some counts are off.
-Cases packings(Random& random, const Cases& assignments) {
-  Cases cases;
-  for (const Case& first : assignments) {
-    const std::vector<Array> assigned = reference::assignment(first.attributes, first.inputs);
-    Case second = first;
-    second.attributes.erase("max_voxels");
-    second.inputs.insert(second.inputs.begin(), assigned.begin() + 1, assigned.end());
-    for (Index point = 0, points = assigned[1].size(); point < points; ++point) {
-      if (assigned[1][point] < 0) second.inputs[random.integer(0, 1)].set(point, random.junk_int());
-    }
-    double count = random.pick({0, 0, 0, -3, 3});
-    for (Index cloud = 0; cloud < assigned[0].size(); ++cloud) count += assigned[0][cloud];
-    second.attributes["voxel_count"] = one(std::clamp(count, 0.0, static_cast<double>(assigned[1].size())));
-    if (first.attributes.at("max_points_per_voxel")[0] > 0) cases.push_back(second);
-    second.attributes["mean"] = one(1);
-    cases.push_back(second);
-  }
-  return cases;
-}
-
 std::vector<WorkspaceSweep> ragged_workspace_sweeps() {
   return {{{4, 120000, 40000}, {100, 1 << 22, 1 << 22}, [](const std::vector<int>& n, DType) {
              Attributes attributes = attributes_of({.grid = kVast, .max_voxels = n[2]});
@@ -320,31 +299,6 @@ const bool kAddedPacked =
                .groups = {{"clouds", with_and_without_means<ragged_clouds>},
                           {"heavy_clouds", with_and_without_means<heavy_ragged_clouds>}},
                .workspace_sweeps = ragged_workspace_sweeps,
-               .devices_agree_on_floats = true});
-const bool kAddedAssign =
-    add_suite({.op = "assign_voxels",
-               .sample =
-                   [](const Sizes& s) {
-                     return Outline{{{"point_cloud_range", {0, 0, 0, 8, 8, 8}}, {"voxel_size", {1, 2, 4}}},
-                                    {{s.n, 4}, {s.a, 4}}};
-                   },
-               .reference = reference::assign_voxels,
-               .groups = {{"clouds", ragged_clouds}, {"heavy_clouds", heavy_ragged_clouds}},
-               .workspace_sweeps = ragged_workspace_sweeps});
-const bool kAddedPack =
-    add_suite({.op = "pack_voxels",
-               .sample =
-                   [](const Sizes& s) {
-                     return Outline{{{"point_cloud_range", {0, 0, 0, 8, 8, 8}},
-                                     {"voxel_size", {1, 2, 4}},
-                                     {"max_points_per_voxel", {3}},
-                                     {"voxel_count", {2}}},
-                                    {{s.a + 2}, {s.a + 2}, {s.a + 2}, {s.a, 4}, {2, 4}}};
-                   },
-               .reference = reference::pack_voxels,
-               .groups = {{"clouds", [](Random& random) { return packings(random, ragged_clouds(random)); }},
-                          {"heavy_clouds",
-                           [](Random& random) { return packings(random, heavy_ragged_clouds(random)); }}},
                .devices_agree_on_floats = true});
 
 }  // namespace

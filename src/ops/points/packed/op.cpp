@@ -54,7 +54,6 @@ std::vector<SymbolicShape> packed_shapes(const Op& op, const Dim& voxels, const 
 struct Assign {
   using Op = AssignVoxels;
   static constexpr std::string_view kName = "assign_voxels";
-  static constexpr bool kInternal = true;
   static constexpr std::tuple kFields{
       Field{"point_cloud_range", &Op::point_cloud_range}, Field{"voxel_size", &Op::voxel_size},
       Field{"max_voxels", &Op::max_voxels}, Field{"max_points_per_voxel", &Op::max_points_per_voxel}};
@@ -96,7 +95,6 @@ struct Assign {
 struct Pack {
   using Op = PackVoxels;
   static constexpr std::string_view kName = "pack_voxels";
-  static constexpr bool kInternal = true;
   static constexpr std::tuple kFields{Field{"point_cloud_range", &Op::point_cloud_range},
                                       Field{"voxel_size", &Op::voxel_size},
                                       Field{"max_points_per_voxel", &Op::max_points_per_voxel},
@@ -200,7 +198,8 @@ struct Description {
 
 }  // namespace packed_voxels
 
-PERCEPTOPS_OPERATORS(packed_voxels::Description, packed_voxels::Assign, packed_voxels::Pack);
+// The two halves are only for C++, so no host sees them.
+PERCEPTOPS_OPERATORS(packed_voxels::Description);
 PERCEPTOPS_DEFINE_PUBLIC_CALLS(packed_voxels::Description);
 PERCEPTOPS_DEFINE_PUBLIC_CALLS(packed_voxels::Assign);
 PERCEPTOPS_DEFINE_PUBLIC_CALLS(packed_voxels::Pack);
