@@ -134,7 +134,7 @@ Sketch onnx_sketch(const std::vector<int>& n, DType dtype) {
 Sketch torchvision_sketch(const std::vector<int>& n, DType dtype) {
   return {{},
           {{nullptr, dtype, {n[1], 4}}, {nullptr, dtype, {n[1]}}},
-          workspace_bound({nullptr, dtype, {1, n[1]}}, n[1]) + 260 * kMegabyte};
+          workspace_bound({nullptr, dtype, {1, n[1]}}, n[1])};
 }
 
 Outline head_sample(const Sizes& s) { return {{}, {{s.n, 4 + s.b, s.a}, {2}}}; }

@@ -41,8 +41,10 @@ Case make_case(Random& random, const Scene& scene);
 
 /// What the manual promises for scores [B,...] and K, in bytes.
 inline double workspace_bound(const Input& scores, Index kept) {
-  return bytes_of(scores) + kMegabyte +
-         static_cast<double>(scores.shape[0]) * (20000 + 120.0 * static_cast<double>(kept));
+  const auto boxes = static_cast<double>(kept);
+  const double for_pairs = 9 * kMegabyte + 300 * boxes;
+  return bytes_of(scores) +
+         std::max(for_pairs, kMegabyte + static_cast<double>(scores.shape[0]) * (20000 + 120 * boxes));
 }
 
 }  // namespace perceptops::test

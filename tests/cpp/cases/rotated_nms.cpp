@@ -98,7 +98,7 @@ std::vector<WorkspaceSweep> workspace_sweeps() {
   return {{{1, 321408, 500}, {64, 1 << 20, 1 << 16}, [](const std::vector<int>& n, DType dtype) {
              return Sketch{{{"max_output_boxes", one(n[2])}},
                            {{nullptr, dtype, {n[0], n[1], 9}}, {nullptr, dtype, {n[0], n[1], 1}}},
-                           64.0 * n[0] * n[1] + 18 * kMegabyte};
+                           64.0 * n[0] * n[1] + 400.0 * n[2] + 18 * kMegabyte};
            }}};
 }
 

@@ -142,7 +142,4 @@ struct Upright {
 extern const Backend<Task<Upright>> kCpuBackend;
 extern const Backend<Task<Upright>> kCudaBackend;
 
-/// For one image whose boxes are all candidates, and may all stay; see cuda/pairs.cu.
-extern const Backend<Task<Upright>> kCudaPairsBackend;
-
 }  // namespace perceptops::nms

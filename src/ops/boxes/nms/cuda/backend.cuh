@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ops/boxes/nms/cuda/candidates.cuh"
+#include "ops/boxes/nms/cuda/pairs.cuh"
 #include "ops/boxes/nms/cuda/suppression.cuh"
 #include "ops/boxes/nms/cuda/usual.cuh"
 
@@ -77,8 +78,7 @@ auto kernel_that_is_not_general([[maybe_unused]] const Task<Geometry>& task) {
 
 template <class Geometry>
 std::size_t suppress_shared_bytes(int threads) {
-  return cuda::BlockSelect::shared_bytes(threads) + sizeof(WindowMemory<Geometry>) +
-         threads / cuda::kWarp * sizeof(BoxGroup<Geometry>);
+  return cuda::BlockSelect::shared_bytes(threads) + window_bytes<Geometry>(threads);
 }
 
 template <class Geometry>
@@ -87,6 +87,7 @@ void run_on_cuda(const Task<Geometry>& task, const Call& call) {
   constexpr int kRoomy = cuda::kMaxThreads / 2;  // such a block has the registers to spill nothing
   const Problem& p = task.p;
   const cuda::Launcher launch(call);
+  if (pairs::try_to_run(task, call, launch)) return;
   const CudaPlan plan = prepare_candidates(p, call, launch);
   const int threads = suppress_threads(p, launch, kLargest, suppress_shared_bytes<Geometry>);
   const bool general = !p.rules.greedy || plan.class_counts.size > 0 || plan.cell_entries.size > 0;
@@ -101,7 +102,10 @@ template <class Geometry>
 constexpr Backend<Task<Geometry>> cuda_backend() noexcept {
   return {kCudaKernels, [](const Task<Geometry>& task) { return cuda_workspace_size(task.p); },
           run_on_cuda<Geometry>,
-          [](const Task<Geometry>& task) { return preferred_cuda_workspace_size(task.p); }};
+          [](const Task<Geometry>& task) {
+            return std::max(preferred_cuda_workspace_size(task.p),
+                            size_of_scratch<pairs::Scratch<Geometry>>(task.p));
+          }};
 }
 
 }  // namespace perceptops::nms

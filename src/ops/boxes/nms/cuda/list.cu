@@ -30,7 +30,7 @@ class Segment {
   }
 
   __device__ void close() const {
-    cuda::await_previous_kernel();  // a block without scores has not yet
+    cuda::await_previous_kernel();  // a block that had no scores to read has not waited yet
     __syncthreads();
     if (threadIdx.x == 0) lists_.segment(image, index)[0] = found_;
   }

@@ -143,6 +143,12 @@ CudaPlan prepare_candidates(const Problem& p, const Call& call, const cuda::Laun
   return plan;
 }
 
+void sort_candidates_into(const Problem& p, PerImage<unsigned> order, const cuda::Launcher& launch) {
+  CudaPlan plan{thresholds_of(p), cuda::Divisor(p.class_count), plan_lines(p, p.anchor_count)};
+  plan.sorted = order;
+  sort_candidates(p, plan, launch);
+}
+
 /// As many as shared memory allows, but fewer for small images or a small K, and where smaller blocks let all
 /// run at once.
 int suppress_threads(const Problem& p, const cuda::Launcher& launch, int largest,

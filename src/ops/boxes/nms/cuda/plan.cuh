@@ -15,9 +15,10 @@ namespace perceptops::nms {
 
 inline constexpr std::string_view kDirect = "direct";
 inline constexpr std::string_view kListed = "listed";
-inline constexpr std::string_view kSorted =
-    "sorted";  ///< Forcing it also takes the grid from the first box on.
-inline constexpr std::array kCudaKernels{kDirect, kListed, kSorted};
+/// Forcing it also takes the grid from the first box on.
+inline constexpr std::string_view kSorted = "sorted";
+inline constexpr std::string_view kPairs = "pairs";  ///< See pairs.cuh.
+inline constexpr std::array kCudaKernels{kDirect, kListed, kSorted, kPairs};
 
 /// The lines of an image's scores, which are read in whole vectors.
 struct Lines {
@@ -83,6 +84,9 @@ std::size_t preferred_cuda_workspace_size(const Problem& p);
 
 /// Also enqueues the kernel that prepares the candidates, if the plan has one.
 CudaPlan prepare_candidates(const Problem& p, const Call& call, const cuda::Launcher& launch);
+
+/// Only sorts them. `order` has room for the number of candidates and for every score's position.
+void sort_candidates_into(const Problem& p, PerImage<unsigned> order, const cuda::Launcher& launch);
 
 void list_candidates(const Problem& p, const CudaPlan& plan, const cuda::Launcher& launch);
 void sort_candidates(const Problem& p, const CudaPlan& plan, const cuda::Launcher& launch);

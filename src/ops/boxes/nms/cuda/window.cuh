@@ -24,6 +24,11 @@ struct WindowMemory {
   }
 };
 
+template <class Geometry>
+std::size_t window_bytes(int threads) {
+  return sizeof(WindowMemory<Geometry>) + threads / cuda::kWarp * sizeof(BoxGroup<Geometry>);
+}
+
 /// One thread's candidate. All threads of the block make each call, but that of removed_by_groups().
 template <class Geometry>
 class Window {

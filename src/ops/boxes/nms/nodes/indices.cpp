@@ -108,7 +108,7 @@ struct TorchvisionDescription {
   static constexpr bool kInternal = true;
   static constexpr std::tuple kFields{Field{"iou_threshold", &Op::iou_threshold}};
   static constexpr auto* kCpu = &kCpuBackend;
-  static constexpr auto* kCuda = &kCudaPairsBackend;
+  static constexpr auto* kCuda = &kCudaBackend;
 
   static Signature signature() {
     return {{{.name = "boxes", .types = float_types(), .strided = true},
