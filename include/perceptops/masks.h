@@ -8,6 +8,9 @@
 
 namespace perceptops {
 
+/// TensorRT takes no bool from a plugin. It gets zeros and ones in float16.
+enum class MaskType : std::uint8_t { kBool, kFloat16 };
+
 /// Resizes maps of logits bilinearly, and sets the pixels whose logit is above 0.
 ///
 /// Inputs:  maps [B,K,h,w], or prototypes [B,E,h,w] whose weighted sums are the logits. The rest are
@@ -16,7 +19,7 @@ namespace perceptops {
 ///          outside which a mask is clear; count int32 [B] or [B,1], past which masks are clear; windows
 ///          float32 [B,4], in place of `window`.
 ///          The first three are each float32, float16 or bfloat16. Coefficients and boxes are strided.
-/// Output:  bool [B,K,H,W].
+/// Output:  masks [B,K,H,W].
 ///
 /// All tensors may lack the axis B together. A window that is empty or leaves the maps is an error. Only in a
 /// tensor on a GPU it cannot be seen: that image's masks are then clear.
@@ -26,6 +29,7 @@ struct InstanceMasks {
   /// (left, top, width, height): the part of the maps that shows the picture. There is one for all images, or
   /// one for each. Without any, all of the maps do.
   std::vector<float> window{};
+  MaskType dtype = MaskType::kBool;
 };
 
 /// The same masks in COCO's uncompressed form: runs of clear and set pixels in turn, down each column, of

@@ -65,7 +65,7 @@ def test_every_operator_has_a_sample_with_a_varied_answer():
     operator_of = {node.name: node.operator for node in _native.nodes()}
     assert sorted(operator_of[sample.node] for sample in samples()) == sorted(set(operator_of.values()))
     for sample in samples():
-        assert max(len(np.unique(array)) for array in sample.expected) > 20
+        assert max(len(np.unique(array)) for array in sample.expected) > (1 if "Masks" in sample.node else 20)
 
 
 def test_the_librarys_count_of_launches_starts_at_zero():

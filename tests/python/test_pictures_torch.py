@@ -41,7 +41,16 @@ def test_a_file_takes_frames_and_gives_masks(dynamo, dtype, tmp_path):
     names = {"PerceptopsLetterbox", "PerceptopsInstanceMasks", "PerceptopsPrototypeMasks"}
     assert {node.op_type for node in nodes} == names
     frames = frames_of(3, 20, 30)
-    assert_matches(segment(torch.tensor(frames), dtype), run_exported(path, [frames]))
+    expected = segment(torch.tensor(frames), dtype)
+    assert_matches(expected, run_exported(path, [frames]))
+
+    # TensorRT's plugins can have neither uint8 nor bool, so only casts may touch those.
+    model, report = perceptops.onnx.convert(path)
+    assert (len(report.rewritten), perceptops.onnx.convert(model)[1].rewritten) == (4, [])
+    ports = {value.name for value in [*model.graph.input, *model.graph.output]}
+    for node in model.graph.node:
+        assert node.op_type == "Cast" or ports.isdisjoint([*node.input, *node.output]), node
+    assert_matches(expected, run_exported(model.SerializeToString(), [frames]))
 
 
 def test_a_list_of_pictures_is_not_exported(tmp_path):

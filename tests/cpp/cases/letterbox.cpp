@@ -139,6 +139,10 @@ Cases node_cases(Random& random) {
     cases.push_back(of_one_tensor(make(random, {{20, 31}}, {16, 16}, way)));
     cases.push_back(of_one_tensor(with_batch(random, make(random, {}, {9, 40}, way, 3), 2, {20, 31})));
     cases.back().inputs[1] = Array::of(kI32, {2, 4}, random_windows(random, 2, {9, 40}));
+    cases.push_back(cases.back());
+    cases.back().inputs[0] = Array(kF16, {2, 21, 33, 3}, [&](Index /*i*/) {
+      return random.chance(0.05) ? random.junk_float() : random.real(-9, 270);
+    });
   });
 }
 
@@ -157,7 +161,9 @@ std::vector<HugeCase> huge_cases(Random& random) {
 }
 
 Outline sample(const Sizes& s) { return {{{"size", {5, 6}}}, {{s.n, 4}, {s.n, s.a, s.b, 3}}}; }
-Outline node_sample(const Sizes& s) { return {{{"size", {5, 6}}}, {{s.n, s.a, s.b, 3}, {s.n, 4}}}; }
+Outline node_sample(const Sizes& s) {
+  return {{{"size", {5, 6}}, {"window", {0, 1, 6, 3}}}, {{s.n, s.a, s.b, 3}, {s.n, 4}}};
+}
 
 const bool kAdded = add_suite(
     {.op = "letterbox",

@@ -164,16 +164,23 @@ std::vector<HugeCase> huge_cases(Random& random) {
 
 Outline sample(const Sizes& s) {
   const Index planes = s.node == "PerceptopsInstanceMasks" ? s.a : s.b;
-  return {{{"size", {5, 6}}}, {{s.n, planes, s.c, s.d}, {s.n, s.a, s.b}, {s.n, s.a, 4}, {s.n}}};
+  return {{{"size", {5, 6}}, {"window", {0, 0, 1, 1}}},
+          {{s.n, planes, s.c, s.d}, {s.n, s.a, s.b}, {s.n, s.a, 4}, {s.n}}};
 }
 
 const std::vector<Group> kGroups{
     {"sizes", sizes}, {"windows_and_junk", windows_and_junk}, {"heavy_sizes", heavy_sizes}};
 
+Cases as_halves(Random& random) {
+  Cases cases = sizes(random);
+  for (Case& each : cases) each.attributes["dtype"] = one(1);
+  return cases;
+}
+
 const bool kAddedMasks = add_suite({.op = "instance_masks",
                                     .sample = sample,
                                     .reference = reference::masks::instance_masks,
-                                    .groups = kGroups,
+                                    .groups = {kGroups[0], kGroups[1], kGroups[2], {"as_halves", as_halves}},
                                     .workspace_sweeps = workspace_sweeps,
                                     .huge_cases = huge_cases});
 

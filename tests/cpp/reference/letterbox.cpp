@@ -114,8 +114,10 @@ struct Picture {
 
   [[nodiscard]] Plane plane(Index channel, Index channels) const {
     Plane values(height, Line(width));
-    for (Index i = 0; i < height * width; ++i)
-      values[i / width][i % width] = static_cast<int>(array->bits(start + i * channels + channel));
+    for (Index i = 0; i < height * width; ++i) {
+      const double value = (*array)[start + i * channels + channel];
+      values[i / width][i % width] = value > 0 ? static_cast<int>(std::round(std::min(value, 255.0))) : 0;
+    }
     return values;
   }
 };

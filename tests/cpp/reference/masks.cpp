@@ -80,7 +80,7 @@ std::vector<double> mask_logits(const Attributes& attributes, std::vector<Array>
 
 std::vector<Expected> instance_masks(const Attributes& attributes, const std::vector<Array>& in) {
   const std::vector<double> logits = mask_logits(attributes, in);
-  Expected masks(kBool, shape_of_masks(attributes, in));
+  Expected masks(number(attributes, "dtype") == 0 ? kBool : kF16, shape_of_masks(attributes, in));
   for (Index i = 0; i < std::ssize(logits); ++i) {
     const bool is_open = logits[i] != 0 && std::abs(logits[i]) < 1e-4;
     masks.set(i, is_open ? 0.5 : logits[i] > 0, is_open ? 0.5 : 0);

@@ -215,6 +215,17 @@ def _rotated_nms() -> list[Sample]:
     ]
 
 
+def _pictures() -> list[Sample]:
+    """In float16, as `convert` leaves them: TensorRT's plugins can have neither uint8 nor bool."""
+    frames, maps = _uniform(30, 40, 3, high=256).astype(np.uint8), _uniform(5, 8, 9, low=-1)
+    pixels, masks = perceptops.letterbox(frames, (24, 24)), perceptops.instance_masks(maps, (24, 24))
+    size = {"size": [24, 24]}
+    return [
+        Sample("PerceptopsLetterbox", size, {"images": frames.astype(np.float16)}, pixels),
+        Sample("PerceptopsInstanceMasks", {**size, "dtype": 1}, {"maps": maps}, [masks.astype(np.float16)]),
+    ]
+
+
 def samples() -> list[Sample]:
     return [
         _nms(),
@@ -229,4 +240,5 @@ def samples() -> list[Sample]:
         _decode_boxes(),
         _rotated_iou(),
         *_rotated_nms(),
+        *_pictures(),
     ]

@@ -45,9 +45,15 @@ void draw(const CpuKernels& kernels, const Canvas& canvas, const Band& band, int
 void run(const Problem& p, const Call& call) {
   const auto kernels = cpu::kernels_for<CpuKernels>(call.choice);
   const Canvas& canvas = p.canvas;
+  Workspace workspace(call.context);
+  const Narrowed narrowed(p, workspace);
+  cpu::Team(call.context, narrowed.count)
+      .parallel_ranges(narrowed.count, [&](std::int64_t begin, std::int64_t end, int /*member*/) {
+        for (std::int64_t i = begin; i < end; ++i) narrowed.bytes[i] = byte_of(narrowed.halves[i]);
+      });
   std::vector<Picture> pictures;
   std::int64_t values = p.batch * canvas.channels * canvas.height * canvas.width;
-  for (const Input& images : p.images) {
+  for (const Input& images : narrowed.or_else(p.images)) {
     const Stack stack(images);
     for (std::int64_t i = 0; i < stack.count; ++i) pictures.push_back(stack[i]);
     if (p.resample == Resample::kPillow) values += element_count(images.shape);
@@ -77,6 +83,6 @@ void run(const Problem& p, const Call& call) {
 
 }  // namespace
 
-const Backend<Problem> kCpuBackend{.kernels = {}, .workspace_size = nullptr, .run = run};
+const Backend<Problem> kCpuBackend{.kernels = {}, .workspace_size = size_of_scratch<Narrowed>, .run = run};
 
 }  // namespace perceptops::letterbox

@@ -140,8 +140,8 @@ struct OfOneTensor : Description {
 
   static Signature signature() {
     Signature signature = Description::signature();
-    std::swap(signature.inputs[0], signature.inputs[1]);
-    signature.inputs[0].presence = Presence::kRequired;
+    signature.inputs[1] = signature.inputs[0];
+    signature.inputs[0] = {.name = "images", .types = {DType::kUInt8, DType::kFloat16}};
     return signature;
   }
 

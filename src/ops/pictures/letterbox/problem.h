@@ -6,6 +6,7 @@
 
 #include "core/backend.h"
 #include "core/scalar.h"
+#include "core/workspace.h"
 #include "perceptops/letterbox.h"
 
 namespace perceptops::letterbox {
@@ -78,6 +79,26 @@ struct Problem {
 
   /// Where the attributes put a picture.
   [[nodiscard]] Window window_of(std::int64_t image, const Picture& picture) const;
+};
+
+/// TensorRT gives a plugin no uint8, so the node takes its pictures as float16 too. They first become bytes
+/// here.
+struct Narrowed {
+  Narrowed(const Problem& p, Workspace& workspace)
+      : halves(static_cast<const Float16*>(p.images[0].data)),
+        count(p.images[0].dtype == DType::kFloat16 ? element_count(p.images[0].shape) : 0),
+        bytes(workspace.take<std::uint8_t>(count)),
+        images{bytes, DType::kUInt8, p.images[0].shape} {}
+
+  /// What the kernels read.
+  [[nodiscard]] std::span<const Input> or_else(std::span<const Input> given) const {
+    return count > 0 ? std::span(&images, 1) : given;
+  }
+
+  const Float16* halves;
+  std::int64_t count;
+  std::uint8_t* bytes;
+  Input images;
 };
 
 extern const Backend<Problem> kCpuBackend;

@@ -9,6 +9,12 @@
 // rounding, so none may be simplified.
 namespace perceptops::letterbox {
 
+/// The nearest byte, and 0 for NaN.
+PERCEPTOPS_SHARED std::uint8_t byte_of(Float16 half) {
+  const float value = to_float(half);
+  return static_cast<std::uint8_t>(value > 0 ? std::min(value + 0.5F, 255.0F) : 0);
+}
+
 namespace opencv {
 
 /// Two neighbouring source pixels, and their weights out of 2048.

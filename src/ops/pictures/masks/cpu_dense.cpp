@@ -1,5 +1,3 @@
-#include <cstring>
-
 #include "cpu/team.h"
 #include "ops/pictures/masks/cpu_kernels.h"
 
@@ -10,22 +8,27 @@ namespace {
 constexpr std::int64_t kPixelsPerNanosecond = 16;
 constexpr std::int64_t kBandsPerThread = 4;
 
-void draw(const CpuKernels& kernels, const Scene& scene, const Instance& instance, const Range& band,
-          std::uint8_t* mask) {
-  std::uint8_t* written = mask + band.begin * scene.width;
-  const auto clear_up_to = [&](std::uint8_t* end) { std::memset(written, 0, end - written); };
-  if (const Range rows = instance.rows.within(band); !rows.empty()) {
-    CellRows(kernels, scene, instance)
-        .for_each(rows, [&](const Range& own, const float* upper, const float* lower) {
-          for (std::int32_t y = own.begin; y < own.end; ++y) {
-            std::uint8_t* pixels = mask + y * scene.width + instance.columns.begin;
-            clear_up_to(pixels);
-            kernels.threshold(upper, lower, instance.down.fraction(y), instance.columns.size(), pixels);
-            written = pixels + instance.columns.size();
-          }
-        });
-  }
-  clear_up_to(mask + band.end * scene.width);
+/// `Pixel` holds a bool's bits or a float16's.
+template <class Pixel>
+void draw(const CpuKernels& kernels, const DenseProblem& p, std::int64_t number, const Range& band) {
+  const Scene& scene = p.scene;
+  const Instance instance = instance_of(scene, number);
+  Pixel* mask = static_cast<Pixel*>(p.output) + number * scene.height * scene.width;
+  Pixel* written = mask + band.begin * scene.width;
+  std::vector<std::uint8_t> bytes(p.halves ? instance.columns.size() : 0);
+  const auto draw_cell = [&](const Range& rows, const float* upper, const float* lower) {
+    for (std::int32_t y = rows.begin; y < rows.end; ++y) {
+      Pixel* pixels = mask + y * scene.width + instance.columns.begin;
+      std::fill(written, pixels, 0);
+      kernels.threshold(upper, lower, instance.down.fraction(y), instance.columns.size(),
+                        p.halves ? bytes.data() : reinterpret_cast<std::uint8_t*>(pixels));
+      std::ranges::transform(bytes, pixels, [](std::uint8_t set) { return set * kHalfOne; });
+      written = pixels + instance.columns.size();
+    }
+  };
+  if (const Range rows = instance.rows.within(band); !rows.empty())
+    CellRows(kernels, scene, instance).for_each(rows, draw_cell);
+  std::fill(written, mask + band.end * scene.width, 0);
 }
 
 void run(const DenseProblem& p, const Call& call) {
@@ -37,12 +40,11 @@ void run(const DenseProblem& p, const Call& call) {
   const std::int64_t bands =
       team.size() == 1 ? 1 : ceil_div(team.size() * kBandsPerThread, scene.all_masks());
   team.parallel_for(scene.all_masks() * bands, [&](std::int64_t i, int /*member*/) {
-    const std::int64_t number = i / bands;
     const auto row = [&](std::int64_t band) {
       return static_cast<std::int32_t>(band * scene.height / bands);
     };
-    draw(kernels, scene, instance_of(scene, number), {row(i % bands), row(i % bands + 1)},
-         p.output + number * pixels);
+    (p.halves ? draw<std::uint16_t> : draw<std::uint8_t>)(kernels, p, i / bands,
+                                                          {row(i % bands), row(i % bands + 1)});
   });
 }
 

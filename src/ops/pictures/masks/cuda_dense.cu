@@ -11,14 +11,13 @@
 namespace perceptops::masks {
 namespace {
 
-using cuda::kVectorBytes;
 using cuda::kWarp;
 
 constexpr int kThreads = 256;
 constexpr int kMaxBandRows = 32;
 constexpr int kMaxBandPixels = 1 << 17;
 
-/// Bits stand where their bytes do in the cache lines of the output.
+/// Bits stand where their pixels do in the cache lines of the output.
 constexpr int kLineBytes = 128;
 
 __host__ __device__ int words_for(int pixels) { return (pixels + kLineBytes) / 32 + 2; }
@@ -55,21 +54,30 @@ __device__ void mark(const Tile& tile, const Instance& instance, const Range& co
   }
 }
 
-/// Writes the bytes from `begin` to `end` of aligned memory.
-__device__ void expand(const unsigned* bits, int begin, int end, std::uint8_t* bytes) {
-  const int first_whole = ceil_div(begin, kVectorBytes);
-  const int last_whole = max(end / kVectorBytes, first_whole);
+/// Writes the pixels from `begin` to `end` of aligned memory. `Pixel` holds a bool's bits or a float16's.
+template <class Pixel>
+__device__ void expand(const unsigned* bits, int begin, int end, Pixel* pixels) {
+  constexpr int kCount = cuda::kPerVector<Pixel>;
+  constexpr bool kIsBool = sizeof(Pixel) == 1;
+  const int first_whole = ceil_div(begin, kCount);
+  const int last_whole = max(end / kCount, first_whole);
   for (int i = threadIdx.x; i < last_whole; i += kThreads) {
-    const unsigned sixteen = reinterpret_cast<const std::uint16_t*>(bits)[i];
-    const auto four = [&](int n) { return (sixteen >> 4 * n & 15) * 0x204081U & 0x01010101U; };
-    if (i >= first_whole) reinterpret_cast<uint4*>(bytes)[i] = {four(0), four(1), four(2), four(3)};
+    const unsigned own =
+        reinterpret_cast<const std::conditional_t<kIsBool, std::uint16_t, std::uint8_t>*>(bits)[i];
+    // The product puts a copy of the word's bits at each pixel.
+    const auto word = [&](int n) {
+      return kIsBool ? (own >> 4 * n & 15) * 0x204081U & 0x01010101U
+                     : ((own >> 2 * n & 3) * 0x8001U & 0x10001U) * kHalfOne;
+    };
+    if (i >= first_whole) reinterpret_cast<uint4*>(pixels)[i] = {word(0), word(1), word(2), word(3)};
   }
-  if (const int thread = threadIdx.x; thread < 2 * kVectorBytes) {
-    const int i = (thread < kVectorBytes ? first_whole - 1 : last_whole - 1) * kVectorBytes + thread;
-    if (i >= begin && i < end) bytes[i] = bits[i / 32] >> i % 32 & 1;
+  if (const int thread = threadIdx.x; thread < 2 * kCount) {
+    const int i = (thread < kCount ? first_whole - 1 : last_whole - 1) * kCount + thread;
+    if (i >= begin && i < end) pixels[i] = (bits[i / 32] >> i % 32 & 1) * (kIsBool ? 1 : kHalfOne);
   }
 }
 
+template <class Pixel>
 __global__ __launch_bounds__(kThreads, 5) void draw(const __grid_constant__ DenseProblem p,
                                                     const cuda::Divisor bands, const int band_rows) {
   __shared__ Tile tile;
@@ -78,7 +86,8 @@ __global__ __launch_bounds__(kThreads, 5) void draw(const __grid_constant__ Dens
   const int top = static_cast<int>(place.remainder) * band_rows;
   const Range band{top, min(top + band_rows, scene.height)};
   const int pixels = band.size() * scene.width;
-  std::uint8_t* output = p.output + (std::int64_t{place.quotient} * scene.height + top) * scene.width;
+  Pixel* output =
+      static_cast<Pixel*>(p.output) + (std::int64_t{place.quotient} * scene.height + top) * scene.width;
   cuda::await_previous_kernel();
   const Instance instance = cuda::load_once([&] { return instance_of(scene, place.quotient); });
   const Range rows = instance.rows.within(band);
@@ -87,7 +96,7 @@ __global__ __launch_bounds__(kThreads, 5) void draw(const __grid_constant__ Dens
   Tile::load_coefficients(scene, instance);
   auto* bits = reinterpret_cast<unsigned*>(cuda::shared_memory() + Tile::coefficient_bytes(scene));
   for (int i = threadIdx.x; i < words_for(pixels); i += kThreads) bits[i] = 0;
-  const int origin = reinterpret_cast<std::uintptr_t>(output) % kLineBytes;
+  const int origin = reinterpret_cast<std::uintptr_t>(output) % kLineBytes / sizeof(Pixel);
   for (Range rest = instance.columns; !rest.empty();) {
     const Range columns = Tile::fitting(instance, rest, instance.down.cells(rows).size());
     tile.load(scene, instance, columns, rows);
@@ -111,7 +120,8 @@ void run(const DenseProblem& p, const Call& call) {
   const cuda::Divisor bands(ceil_div(scene.height, band_rows));
   const std::size_t shared_bytes =
       Tile::coefficient_bytes(scene) + words_for(band_rows * scene.width) * sizeof(unsigned);
-  launch(draw, {scene.all_masks() * bands.value(), kThreads, shared_bytes}, {scene, p.output}, bands,
+  launch(p.halves ? draw<std::uint16_t> : draw<std::uint8_t>,
+         {scene.all_masks() * bands.value(), kThreads, shared_bytes}, {scene, p.output, p.halves}, bands,
          band_rows);
 }
 

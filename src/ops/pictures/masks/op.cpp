@@ -108,7 +108,6 @@ Scene scene_of(const Op& op, std::span<const Input> in) {
 template <class Struct>
 struct Common {
   using Op = Struct;
-  static constexpr std::tuple kFields{Field{"size", &Op::size}, Field{"window", &Op::window}};
 
   static std::vector<Port> inputs() {
     return {
@@ -127,10 +126,20 @@ struct Common {
 
 struct Dense : Common<InstanceMasks> {
   static constexpr std::string_view kName = "instance_masks";
+  static constexpr std::array<std::string_view, 2> kTypeNames{"bool", "float16"};
+  static constexpr std::tuple kFields{Field{"size", &Op::size}, Field{"window", &Op::window},
+                                      Field{"dtype", &Op::dtype, 0, kTypeNames}};
   static constexpr auto* kCpu = &kDenseOnCpu;
   static constexpr auto* kCuda = &kDenseOnCuda;
 
-  static Signature signature() { return {inputs(), {{.name = "masks", .types = {DType::kBool}}}}; }
+  static Signature signature() {
+    return {inputs(), {{.name = "masks", .types = {DType::kBool, DType::kFloat16}, .chosen_by = "dtype"}}};
+  }
+
+  static void check(const Op& op) {
+    Common::check(op);
+    expect_between("dtype", static_cast<int>(op.dtype), 0, std::ssize(kTypeNames) - 1);
+  }
 
   /// TensorRT can leave out only a node's last inputs, so maps without coefficients have a node of their own.
   static std::vector<Node> nodes() {
@@ -139,7 +148,9 @@ struct Dense : Common<InstanceMasks> {
                           {"boxes", Presence::kOptional},
                           {"count", Presence::kOptional},
                           {"windows", Presence::kOptional}},
-               .attributes = {{"size", "size"}, {"window", "window", Presence::kOptional}}};
+               .attributes = {{"size", "size"},
+                              {"window", "window", Presence::kOptional},
+                              {"dtype", "dtype", Presence::kOptional}}};
     Node weighted = plain;
     weighted.name = "PerceptopsPrototypeMasks";
     weighted.inputs.insert(weighted.inputs.begin() + 1, {"coefficients"});
@@ -153,13 +164,14 @@ struct Dense : Common<InstanceMasks> {
   }
 
   static DenseProblem problem(const Op& op, std::span<const Input> in, std::span<const Output> out) {
-    return {scene_of(op, in), static_cast<std::uint8_t*>(out[0].data)};
+    return {scene_of(op, in), out[0].data, op.dtype == MaskType::kFloat16};
   }
 };
 
 struct Runs : Common<MaskRuns> {
   static constexpr std::string_view kName = "mask_runs";
   static constexpr bool kInternal = true;
+  static constexpr std::tuple kFields{Field{"size", &Op::size}, Field{"window", &Op::window}};
   static constexpr auto* kCpu = &kRunsOnCpu;
   static constexpr auto* kCuda = &kRunsOnCuda;
 

@@ -45,8 +45,11 @@ struct Scene {
 
 struct DenseProblem {
   Scene scene;
-  std::uint8_t* output;
+  void* output;
+  bool halves;  ///< The output is float16, not bool.
 };
+
+inline constexpr std::uint16_t kHalfOne = 0x3C00;
 
 struct RunsProblem {
   Scene scene;
