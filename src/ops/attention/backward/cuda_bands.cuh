@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/scalar.h"
 #include "core/workspace.h"
 #include "cuda/launch.cuh"
 #include "ops/attention/backward/problem.h"
