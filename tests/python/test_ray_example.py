@@ -1,24 +1,24 @@
 """The Ray Data example, on one local node, against this process."""
 
 import importlib.util
-import runpy
 import subprocess
 import sys
 
-import numpy as np
 import pytest
 
+import perceptops
 from manual import ROOT
+from patch_finder import patch_finder, scene
 
 
 @pytest.mark.skipif(not importlib.util.find_spec("ray"), reason="needs Ray: ./test --all installs it")
 def test_ray_gives_the_single_process_result(manual_block, tmp_path):
     parquet = pytest.importorskip("pyarrow.parquet")
-    random = np.random.default_rng(0)
-    (tmp_path / "scans").mkdir()
-    scans = [tmp_path / f"scans/{number}.bin" for number in range(5)]
-    for number, scan in enumerate(scans):
-        random.uniform((0, -9, -3, 0), (20, 9, 1, 1), (400 * number + 1, 4)).astype(np.float32).tofile(scan)
+    patch_finder(tmp_path / "model.onnx")
+    (tmp_path / "pictures").mkdir()
+    names = [f"pictures/{number}.png" for number in range(5)]
+    for number, name in enumerate(names):
+        scene((8 * number, 16, 8 * number + 24, 40)).save(tmp_path / name)
 
     _, script, *words = manual_block.commands()[-1]
     done = subprocess.run(
@@ -26,9 +26,11 @@ def test_ray_gives_the_single_process_result(manual_block, tmp_path):
     )
     assert done.returncode == 0, done.stderr
 
-    voxelize_scan = runpy.run_path(str(ROOT / script))["voxelize_scan"]
-    expected = [voxelize_scan({"path": f"scans/{scan.name}", "bytes": scan.read_bytes()}) for scan in scans]
-    assert all(row["count"] > 0 for row in expected)
-    assert (
-        sorted(parquet.read_table(tmp_path / "results").to_pylist(), key=lambda row: row["path"]) == expected
+    found = perceptops.Detector(tmp_path / "model.onnx", preset="rt-detr")(
+        [tmp_path / name for name in names]
     )
+    rows = sorted(parquet.read_table(tmp_path / "results").to_pylist(), key=lambda row: row["path"])
+    assert [(row["path"], row["box"]) for row in rows] == [
+        (name, one.boxes[0].tolist()) for name, one in zip(names, found, strict=True)
+    ]
+    assert [row["box"][0] for row in rows] == [0, 8, 16, 24, 32]

@@ -12,7 +12,7 @@ def frame_of(number, size=(48, 64)):
     """Noise, so that it takes many bytes, with a red corner and a grey patch that tells its number."""
     pixels = np.random.default_rng(number).integers(0, 60, (*size, 3), np.uint8)
     pixels[:16, :16] = (255, 0, 0)
-    pixels[-16:, -16:] = 4 * number
+    pixels[-16:, -16:] = 4 * number % 256
     return pixels
 
 
