@@ -130,7 +130,7 @@ def measure(export: Export, path: Path, settings: Settings) -> Row:
         with atomic_path(path) as scratch:
             export(scratch)
     original = onnx.load(path)
-    optimized, report = optimize(original)
+    optimized, report = optimize(original, device="cuda" if settings.device == "cuda" else "cpu")
     before, after = _Session(original, settings), _Session(optimized, settings)
     for wanted, got in zip(before.results(), after.results(), strict=True):
         expect_close("an output", got, wanted, _TOLERANCE)

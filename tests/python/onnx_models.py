@@ -34,6 +34,11 @@ def make_model(nodes, inputs, outputs, *, constants=None, opset=13, domains=None
     return helper.make_model(graph, opset_imports=imports, ir_version=8)
 
 
+def parsed(text, *domains, opset=17, ir_version=8):
+    imports = ", ".join([f'"": {opset}', *(f'"{domain}": 1' for domain in domains)])
+    return onnx.parser.parse_model(f"<ir_version: {ir_version}, opset_import: [{imports}]> {text}")
+
+
 def plugin_node(op_type, inputs, attributes, *, domain="TRT", name="plugin"):
     outputs = [f"{name}_{port.name}" for port in NODES[op_type].outputs]
     node = helper.make_node(op_type, inputs, outputs, name, domain=domain)

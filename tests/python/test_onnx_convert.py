@@ -6,7 +6,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from onnx_models import assert_same_bytes, helper, make_model, nested_model, onnx, plugin_node, run_model
+from onnx_models import (
+    assert_same_bytes,
+    helper,
+    make_model,
+    nested_model,
+    onnx,
+    parsed,
+    plugin_node,
+    run_model,
+)
 
 X = np.random.default_rng(0).integers(0, 1000, (2, 4100)).astype(np.float32)  # With many ties.
 K = 4000
@@ -174,14 +183,10 @@ def test_topk_is_left(convert, dtype, k, note):
     assert (converted.graph.node, converted.graph.input) == (model.graph.node, model.graph.input)
 
 
-def parsed(text, ir_version=8):
-    return onnx.parser.parse_model(f'<ir_version: {ir_version}, opset_import: ["": 13]> {text}')
-
-
 @pytest.mark.parametrize(("ir_version", "first"), [(3, "TopkLastDim"), (8, "TopK")])
 def test_a_k_that_a_caller_can_override_stays(convert, ir_version, first):
     text = "g (float[5000] x, int64[1] k) => (float[m] v) <int64[1] k = {4000}> { v, i = TopK(x, k) }"
-    converted, _ = convert(parsed(text, ir_version), "--topk")
+    converted, _ = convert(parsed(text, ir_version=ir_version), "--topk")
     assert [node.op_type for node in converted.graph.node] == [first]
     assert [value.name for value in converted.graph.input] == ["x", "k"]
 
@@ -268,6 +273,24 @@ def test_no_input_is_overwritten(cli, external):
     for output in (weights, "other.data", "link.onnx"):
         assert "would overwrite the input" in cli("run", "source/in.onnx", "-o", output).stderr
     assert contents(".") == before
+
+
+@pytest.mark.parametrize("command", [["convert", "--topk"], ["optimize"]])
+@pytest.mark.parametrize("keep", [shutil.move, shutil.copy])
+@pytest.mark.parametrize("name", ["best.onnx", "Best.ONNX"])
+def test_another_models_weights_are_never_overwritten(cli, external, command, keep, name):
+    for _ in range(2):  # An earlier result's own weights are replaced with it.
+        assert cli(*command, "source/in.onnx", "out.onnx").returncode == 0
+    keep("out.onnx", name)
+    before = contents(".")
+    result = cli(*command, "source/in.onnx", "out.onnx")
+    assert f"would overwrite out.onnx.data, which holds the weights of {name}" in result.stderr
+    assert contents(".") == before
+
+
+def test_a_weights_file_of_unknown_use_is_kept(cli, external):
+    Path("out.onnx.data").write_bytes(b"of a model in another folder")
+    assert "may hold another model's weights" in cli("optimize", "source/in.onnx", "out.onnx").stderr
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import perceptops
 from attention_graphs import Layer, op_types
@@ -17,6 +18,7 @@ from onnx_models import (
     nested_model,
     onnx,
     ort,
+    parsed,
     run_model,
 )
 
@@ -76,6 +78,7 @@ def suppression(limit=7, iou=0.5, score=0.25, *, fed=(), anchors=ANCHORS, opset=
         {"score": 1, "opset": 10, "fixed_batch": True},
         {"fed": ["iou", "score"], "score": -0.25},
         {"fed": ["iou"], "score": None, "limit": 300},
+        {"fed": ["score"], "opset": 10, "anchors": "any"},
     ],
     ids=str,
 )
@@ -102,6 +105,32 @@ def test_suppression_is_left(settings, reason):
     optimized, report = perceptops.onnx.optimize(suppression(**settings)[0])
     assert op_types(optimized) == ["NonMaxSuppression"]
     assert reason in report.left[0].text
+
+
+@pytest.mark.parametrize(
+    ("classes", "anchors", "limit", "has_threshold", "gains"),
+    [
+        (80, 8400, 300, True, True),
+        (1, 25200, 100, True, True),
+        (80, 8400, 2**62, True, False),
+        (80, 300, 10000, True, False),
+        (80, "a", 100, True, False),
+        (1, "a", 2**62, False, True),
+        (1, "a", 300, False, True),
+        (80, "a", 10000, False, False),
+        (1, 1000, 10000, False, True),
+        (1, 50, 10000, False, False),
+    ],
+)
+def test_suppression_that_could_be_slower_on_a_cpu_is_rewritten_only_for_a_gpu(
+    classes, anchors, limit, has_threshold, gains
+):
+    model = parsed(f"""g (float[n,{anchors},4] x, float[n,{classes},{anchors}] s) => (int64[?,3] y)
+        <int64[1] k = {{{limit}}}, float[1] t = {{0.5}}>
+        {{ y = NonMaxSuppression(x, s, k, t{", t" * has_threshold}) }}""")
+    report = perceptops.onnx.optimize(model)[1]
+    assert (bool(report.rewritten), "slower on a CPU" in str(report)) == (gains, not gains)
+    assert perceptops.onnx.optimize(model, device="cuda")[1].rewritten
 
 
 def tied(shape, dtype=np.float32):
@@ -189,6 +218,17 @@ def test_a_path_or_an_ir_model_gives_the_same_and_is_not_changed():
     assert str(perceptops.onnx.optimize(wanted)[1]) == "found nothing to rewrite"
     with pytest.raises(TypeError, match="or a path, got bytes"):
         perceptops.onnx.optimize(model.SerializeToString())
+    with pytest.raises(ValueError, match='expected "cpu" or "cuda"'):
+        perceptops.onnx.optimize(model, device="gpu")
+
+
+def test_convert_and_inspect_leave_their_model_alone():
+    model = topk(tied((2, 9000)), 4000)
+    converted, report = perceptops.onnx.convert(model, topk=True)
+    assert report.rewritten == [("TopK best", "TopkLastDim, with k = 4000")]
+    assert "1 plugin node, 1 served" in perceptops.onnx.inspect(converted)
+    assert "would rewrite TopK best" in perceptops.onnx.inspect(model)
+    assert op_types(model) == ["TopK"]
 
 
 @pytest.fixture
@@ -227,3 +267,64 @@ def test_wrong_sample_inputs_leave_no_file(cli, saved):
     np.save("wrong.npy", np.zeros(3))
     assert "no array is given for reference" in cli("optimize", "in.onnx", "out.onnx", "wrong.npy").stderr
     assert not list(Path().glob("out*"))
+
+
+def differences(before, after):
+    from perceptops._runtime.differences import describe_differences
+
+    return describe_differences(
+        *({name: np.array(one) for name, one in side.items()} for side in (before, after))
+    )
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "said"),
+    [
+        ([np.nan, np.inf], [np.nan, np.inf], "equal"),
+        ([1.0, -8.0], [1.001, -8.0], "differs by at most 0.001, among values of up to 8"),
+        (
+            [1.0, -8.0],
+            [1.5, -8.0],
+            "differs by at most 0.5, among values of up to 8; 1 of 2 values differ by more than rounding",
+        ),
+        ([1.0], [np.nan], "differs by at most nan, among values of up to 1"),
+        ([1, 2, 3], [1, 4, 5], "2 of 3 values differ"),
+        ([1, 2], [1], "the shape [2] became [1]"),
+    ],
+)
+def test_a_difference_is_described(before, after, said):
+    assert differences({"y": before}, {"y": after}) == [f"y: {said}"]
+
+
+@pytest.mark.parametrize("batch", [(), (1,), (3,)])
+def test_rows_that_changed_places_are_matched_across_outputs(batch):
+    rng = np.random.default_rng(0)
+    before = {
+        "labels": rng.integers(0, 80, (*batch, 30)),
+        "boxes": rng.uniform(0, 750, (*batch, 30, 4)),
+        "scores": np.full((*batch, 30), 0.5),
+    }
+    order = [0, 2, 1, *range(3, 30)]
+    after = {name: np.take(one, order, len(batch)) for name, one in before.items()}
+    images = int(np.prod(batch))
+    moved, *rest = differences(before, after)
+    assert moved.startswith(f"{2 * images} of {30 * images} rows of labels, boxes, scores changed places")
+    assert rest == ["labels: equal", "boxes: equal", "scores: equal"]
+    # Boxes that move without their labels are a real difference.
+    assert "more than rounding" in differences(before, before | {"boxes": after["boxes"]})[1]
+
+
+@pytest.mark.parametrize(("name", "best"), [("coffee", 41), ("astronaut", 0)])  # A cup and a person.
+def test_a_trained_deimv2_keeps_its_detections(data, name, best):
+    model = onnx.load(data / "models/deimv2_hgnetv2_atto_coco.onnx")
+    optimized, report = perceptops.onnx.optimize(model)
+    assert op_types(optimized).count("PerceptopsFusedDeformableAttention") == 3, report
+    picture = Image.open(data / f"images/{name}.png").convert("RGB")
+    pixels = np.asarray(picture.resize((320, 320)), np.float32).transpose(2, 0, 1)[None] / 255
+    feeds = {"images": pixels, "orig_target_sizes": np.int64([picture.size])}
+    (labels, boxes, scores), found = run_model(model, feeds), run_model(optimized, feeds)
+    sure = scores > 0.3
+    assert best in labels[sure]
+    np.testing.assert_array_equal(found[0][sure], labels[sure])
+    np.testing.assert_allclose(found[1][sure], boxes[sure], atol=0.01)
+    np.testing.assert_allclose(found[2], scores, atol=1e-4)

@@ -5,7 +5,7 @@ import pytest
 
 import perceptops
 from attention_graphs import CHANNELS, Layer, op_types
-from onnx_models import helper, onnx, run_model
+from onnx_models import helper, onnx, parsed, run_model
 
 ir = pytest.importorskip("onnx_ir")
 
@@ -75,6 +75,17 @@ def test_other_sampling_is_left(layer, reason):
     optimized, report = perceptops.onnx.optimize(layer.model())
     assert op_types(optimized) == op_types(layer.model())
     assert reason in report.left[0].text
+
+
+def test_discrete_attention_is_reported():
+    model = parsed("""g (float[1,40,4] value, float[6,3] at, float[6,3,1] w) => (float[1,6,4] y)
+        <float half = {0.5}, int64[1] points = {2}, int64 last = {39}> {
+            shifted = Add(at, half) nearest = Cast<to = 7>(shifted) inside = Min(nearest, last)
+            samples = Gather<axis = 1>(value, inside) terms = Mul(samples, w)
+            y = ReduceSum<keepdims = 0>(terms, points) }""")
+    optimized, report = perceptops.onnx.optimize(model)
+    assert op_types(optimized) == op_types(model)
+    assert str(report).startswith("left Gather -> samples: it looks like discrete attention")
 
 
 def test_samples_that_are_an_output_are_left():

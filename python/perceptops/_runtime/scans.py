@@ -13,6 +13,7 @@ from perceptops._io.errors import Unsettled
 from perceptops._runtime.session import describe_port, dtype_of
 
 _COUNT = re.compile(r"(num|n|count)(of)?(points|pts)|points?(num|count|size)")
+_MOST_VALUES = 16  # Of a point in a plain array.
 _WIDTH_WITH_TIME = 5  # Of nuScenes' models, whose files hold the laser's number in that place.
 _LARGEST_ROUNDING = 1e-3  # A millimetre, or a millisecond.
 
@@ -27,10 +28,10 @@ def takes_points(port: Any) -> bool:
 
 
 def is_array_of_points(array: NDArray[Any], port: Any) -> bool:
-    """A NumPy file counts as a scan only if it has named fields, or rows that need a batch or padding."""
+    """A .npy file counts as a scan only if it has named fields, or rows that need a batch or padding."""
     if not takes_points(port):
         return False
-    are_rows = array.ndim == 2 and array.shape[1] >= 3 and array.dtype.kind == "f"
+    are_rows = array.ndim == 2 and 3 <= array.shape[1] <= _MOST_VALUES and array.dtype.kind == "f"
     is_ready = len(port.shape) == 2 and _fixed(port, 0) in (None, *array.shape[:1])
     return bool(array.dtype.names) or (are_rows and not is_ready)
 
@@ -47,7 +48,7 @@ def feed_scan(
         raise Unsettled(f"{path}: {error.cause}", error.remedy) from error
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from error
-    return feeds, f"{path}: {len(cloud.points):,} points, {cloud.reading} -> {' and '.join(feeds)}"
+    return feeds, f"{path}: {len(cloud.points):,} points, {cloud.reading} -> {port.name}"
 
 
 def _fixed(port: Any, axis: int) -> int | None:

@@ -11,9 +11,10 @@ import onnxruntime
 from numpy.typing import NDArray
 
 from perceptops._io.atomic import scratch_folder
-from perceptops.onnx._convert import convert_in_place
 from perceptops.onnx._model import files
 from perceptops.onnx._model.plugins import plugins_of
+from perceptops.onnx._passes import run_passes
+from perceptops.onnx._passes.declared_types import MendTypes
 from perceptops.onnxruntime import library_path
 
 _CPU = "CPUExecutionProvider"
@@ -48,7 +49,7 @@ def open_session(
     they would slow the other's run.
     """
     functions = len(model.functions)
-    is_mended = bool(convert_in_place(model).mended) or len(model.functions) != functions
+    is_mended = bool(run_passes(model, [MendTypes]).mended) or len(model.functions) != functions
     strangers = (one for one in plugins_of(model) if not (one.why_not_served() or one.in_served_domain))
     options = onnxruntime.SessionOptions()
     options.log_severity_level = _LOG_ONLY_FATAL

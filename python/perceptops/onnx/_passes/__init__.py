@@ -78,6 +78,9 @@ class Replace(Pass):
         for old, new in changes.items():
             self.facts.declare(new, self.facts.of(old))
             replace(old, new)
+        if changes:
+            remove_unused(self.facts.model)
+            sort_nodes(self.facts.model)  # A new node may read an extent that the file computes later.
         return bool(changes)
 
 
@@ -85,7 +88,5 @@ def run_passes(model: ir.Model, kinds: Iterable[type[Pass]]) -> Report:
     facts, report = Facts(model), Report()
     passes = [kind(facts, report) for kind in kinds]
     inline_functions(model, lambda node: any(one.concerns(node) for one in passes))
-    if ir.passes.PassManager(passes)(model).modified:
-        remove_unused(model)
-        sort_nodes(model)  # A new node may read an extent from a value that the file computes later.
+    ir.passes.PassManager(passes)(model)
     return report

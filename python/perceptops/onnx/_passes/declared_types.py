@@ -17,15 +17,13 @@ from perceptops.onnx._shapes.schemas import schema_of
 
 
 class MendTypes(Pass):
-    """Adds casts and takes nothing away, so it leaves nothing to tidy up."""
-
     def concerns(self, node: ir.Node) -> bool:
         return is_served(node)
 
     def change(self, titles: dict[ir.Node, str], builder_before: BuilderBefore) -> bool:
         self._titles, self._builder = titles, builder_before
         self._mend(self.facts.model.graph, set())
-        return False
+        return bool(self.report.mended)
 
     def _mend(self, graph: ir.Graph, after_plugins: set[ir.Value]) -> None:
         for node in list(graph):

@@ -2,14 +2,12 @@
 
 import onnx_ir as ir
 
-from perceptops.onnx._model.plugins import NAMESPACE, Plugin, is_plugin
+from perceptops.onnx._model.plugins import NAMESPACE, Plugin, is_plugin, is_served
 from perceptops.onnx._passes import BuilderBefore, Pass
 from perceptops.onnx._report import Note
 
 
 class SetNamespace(Pass):
-    """Changes only what a node is called, so it leaves nothing to tidy up."""
-
     def concerns(self, node: ir.Node) -> bool:
         return is_plugin(node, self.facts.model)
 
@@ -24,4 +22,4 @@ class SetNamespace(Pass):
                 node.domain = NAMESPACE
                 self.facts.model.opset_imports.setdefault(NAMESPACE, 1)
             self.report.rewritten.append(Note(titles[node], f'the same node in the namespace "{NAMESPACE}"'))
-        return False
+        return any(map(is_served, titles))

@@ -34,9 +34,11 @@ class ReplaceAttention(Replace):
         for sampler in nodes:
             path = _path_from(sampler.outputs[0], "Mul")
             total = _only_reader(path[-1])
-            if total is not None and is_sum(total):
+            is_grid_sample = is_standard(sampler, "GridSample")
+            # A gather before a product of matrices is more often a table of embeddings.
+            if total is not None and (is_sum(total) if is_grid_sample else is_standard(total, "ReduceSum")):
                 paths[total][sampler] = path
-            elif is_standard(sampler, "GridSample"):
+            elif is_grid_sample:
                 yield [sampler], Left("its samples are not just weighted and summed")
         tracers = {graph: Tracer(self._facts_within(graph)) for graph in {total.graph for total in paths}}
         for total in paths:  # Every proof then meets the extents under their final names.

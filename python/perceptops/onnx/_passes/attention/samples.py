@@ -12,9 +12,9 @@ import onnx_ir as ir
 import sympy
 
 from perceptops.onnx._passes.attention.terms import terms_of
-from perceptops.onnx._passes.attention.views import Tracer, View, dense_strides
+from perceptops.onnx._passes.attention.views import Tracer, View, broadcast_strides, dense_strides
 from perceptops.onnx._report import Left
-from perceptops.onnx._shapes.extents import Extent, divide, product
+from perceptops.onnx._shapes.extents import Broadcast, Extent, divide, product
 from perceptops.onnx._shapes.fact import Shape, Unknown
 
 # The loops of every view here, in the order of our node's output. GridSample's batch is IMAGE * HEAD.
@@ -72,7 +72,10 @@ def read_sum(total: ir.Node, samplers: Sequence[ir.Node], tracer: Tracer) -> Wei
 
 def _readings(total: ir.Node, sampler: ir.Node, tracer: Tracer) -> Iterator[tuple[View, tuple[int, ...]]]:
     batch, channels = tracer.shape(sampler.outputs[0])[:2]
-    queries = divide(product(tracer.shape(total.outputs[0])), product([batch, channels]))
+    summed = tracer.shape(total.outputs[0])
+    # Where the samples' batch is 1, that of the weights may stretch it.
+    batch = next((one for one in summed if isinstance(one, Broadcast) and batch in one.args), batch)
+    queries = divide(product(summed), product([batch, channels]))
     if queries is None:
         raise Unknown
     factor = sympy.S(batch).primitive()[0]
@@ -95,7 +98,7 @@ def _points(result: View, samplers: Sequence[ir.Node], tracer: Tracer) -> Iterat
         shape = (batch, channels, product(positions))
         # Each image, head and channel must read its own map, whatever the query.
         extents = tuple(extent for extent, _ in result.loops)
-        own = View.of(sample.value, extents, [extents[HEAD] * extents[CHANNEL], 0, extents[CHANNEL], 1])
+        own = View.of(sample.value, extents, _strides_of_maps(batch, result, 1, 0))
         if sample.mapped(sample.value, shape, [channels, 1, 0]) != own or shape[1] != extents[CHANNEL]:
             raise Unknown
         x, y = (sample.mapped(sampler.inputs[1], shape, [2 * shape[2], 0, 2], axis) for axis in range(2))
@@ -108,8 +111,15 @@ def _level(sampler: ir.Node, result: View, points: list[Point], tracer: Tracer) 
     maps = sampler.inputs[0]
     if maps is None or len(tracer.shape(maps)) != 4:
         raise Unknown
-    height, width = tracer.shape(maps)[2:]
+    batch, _, height, width = tracer.shape(maps)
     images, _, heads, channels = (extent for extent, _ in result.loops)
     area = product([height, width])
-    strides = [heads * channels * area, 1, channels * area, area]
+    strides = _strides_of_maps(batch, result, area, 1)
     return Level(View.of(maps, (images, area, heads, channels), strides), height, width, points)
+
+
+def _strides_of_maps(batch: Extent, result: View, area: Extent, second: Extent) -> list[Extent]:
+    """Of the four loops in a tensor [batch, channels, area]. The second loop's stride is given."""
+    images, _, heads, channels = (extent for extent, _ in result.loops)
+    step, _ = broadcast_strides((batch, channels), (product([images, heads]), channels))
+    return [heads * step * area, second, step * area, area]
