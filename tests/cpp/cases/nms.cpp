@@ -166,6 +166,25 @@ Cases all_scattered(Random& random, int count) {
           scattered(random, count, 0.4, 0, 0.01), scattered(random, count, 0.8, 0, 0)};
 }
 
+/// Long thin boxes, which defeat a grid of squares. A few stand upright, and most touch no other.
+Cases lines(Random& random, int count) {
+  Cases cases = all_scattered(random, count);
+  for (Case& each : cases) {
+    Array& boxes = each.inputs[0];
+    for (Index i = 0; i < boxes.size(); i += 4) {
+      if (!std::isfinite(boxes[i + 2] + boxes[i + 3])) continue;
+      const Index along = random.chance(0.001) ? 1 : 0;
+      const double across = random.real(0, 8.0 * count);
+      boxes.set(i + along, random.real(0, 100));
+      boxes.set(i + along + 2, random.real(20000, 30000));
+      boxes.set(i + 1 - along, across);
+      boxes.set(i + 3 - along, across + random.real(1, 4));
+    }
+    each.note = "long boxes";
+  }
+  return cases;
+}
+
 Cases distributions(Random& random) {
   std::vector<Scene> scenes;
   for (const Scores scores : kScoreKinds) {
@@ -383,6 +402,7 @@ const bool kAdded =
                           {"labels_and_caps", labels_and_caps},
                           {"scattered", [](Random& r) { return all_scattered(r, 1500); }},
                           {"heavy_scattered", [](Random& r) { return all_scattered(r, 12000); }},
+                          {"heavy_lines", [](Random& r) { return lines(r, 7000); }},
                           {"distributions", distributions},
                           {"at_thresholds", at_thresholds},
                           {"chain", [](Random& r) { return chain(r, 300); }},

@@ -11,7 +11,8 @@
 namespace perceptops::nms {
 
 /// The boxes of an image that remove later ones. A candidate meets all of its class, a vector at a time,
-/// until there are so many that a grid is faster.
+/// until there are so many that an index is faster. A grid is the quickest one. Long boxes, very unequal
+/// ones and piles defeat it, and a tree then takes its place.
 template <class Geometry>
 class Blockers {
  public:
@@ -26,6 +27,8 @@ class Blockers {
 
   void clear() {
     for (OutlineList& list : lists_) list.clear();
+    trees_.clear();
+    scanned_ = 0;
     rivals_.clear();
     entries_.clear();
     heads_.clear();
@@ -34,28 +37,14 @@ class Blockers {
 
   /// Whether none of them removes the box. It joins them if so, and always where suppression is not greedy.
   bool admit(const Rival<Geometry>& rival) {
-    const Box hull = geometry_.hull(rival.shape);
-    if (!is_somewhere(hull)) return true;
-    const float iou = call_.thresholds.iou;
-    const Outline outline{hull, geometry_.reach(rival.shape, iou).least_shared,
-                          static_cast<std::int32_t>(rival.label)};
-    OutlineList& list = lists_[static_cast<std::size_t>(rival.label) & (lists_.size() - 1)];
-
-    Verdict verdict = Verdict::kUnknown;
-    if (list.size() >= kLongList && --rest_ < 0) verdict = search_grid(rival, list.size());
-    for (std::size_t at = 0; verdict == Verdict::kUnknown; ++at) {
-      at = call_.kernels.find_near(list, at, outline);
-      if (at >= list.size()) {
-        verdict = Verdict::kStays;
-      } else if (clash(geometry_, rivals_[static_cast<std::size_t>(list.box_at(at))], rival, iou)) {
-        verdict = Verdict::kRemoved;
-      }
-    }
-    if (verdict == Verdict::kStays || !call_.p.rules.greedy) {
-      list.push_back(outline, static_cast<std::int32_t>(rivals_.size()));
+    if (!is_somewhere(geometry_.hull(rival.shape))) return true;
+    const Outline outline = outline_of(rival);
+    const bool removed = is_removed(rival, outline);
+    if (!removed || !call_.p.rules.greedy) {
+      lists_[share_of(rival)].push_back(outline);
       rivals_.push_back(rival);
     }
-    return verdict == Verdict::kStays;
+    return !removed;
   }
 
  private:
@@ -63,6 +52,11 @@ class Blockers {
   /// 30 steps.
   static constexpr std::size_t kBoxesPerStep = 24;
   static constexpr std::size_t kLongList = 512;
+  static constexpr std::size_t kMostSteps = 32;
+
+  /// Putting a box in a tree takes as long as scanning this many. The trees are built once the scans have
+  /// cost as much as that would.
+  static constexpr std::size_t kScansPerInsertion = 1024;
 
   /// Growing an array touches new pages again and again, while reserved ones cost nothing until they are
   /// used.
@@ -78,17 +72,53 @@ class Blockers {
     constexpr std::int64_t kMostLists = 256;
     if (p.rules.class_agnostic) return 1;
     const std::int64_t classes = p.labels.present() ? kMostLists : p.class_count;
-    const std::int64_t groups = most_blockers(p) / std::int64_t{OutlineList::kGroup};
+    const std::int64_t groups = most_blockers(p) / std::int64_t{OutlineGroup::kSize};
     return std::bit_ceil(static_cast<std::size_t>(std::min({classes, groups, kMostLists})));
   }
 
-  Verdict search_grid(const Rival<Geometry>& rival, std::size_t list_size) {
-    const Reach reach = geometry_.reach(rival.shape, call_.thresholds.iou);
-    const auto steps = static_cast<std::int64_t>(list_size / kBoxesPerStep);
-    const Cells cells = updated_cells();
-    const Verdict verdict = cells.search(reach, rival.label, levels_, steps, [&](std::int32_t box) {
+  [[nodiscard]] std::size_t share_of(const Rival<Geometry>& rival) const {
+    return static_cast<std::size_t>(rival.label) & (lists_.size() - 1);
+  }
+
+  [[nodiscard]] Outline outline_of(const Rival<Geometry>& rival) const {
+    return {geometry_.hull(rival.shape), geometry_.reach(rival.shape, call_.thresholds.iou).least_shared,
+            static_cast<std::int32_t>(rival.label), static_cast<std::int32_t>(rivals_.size())};
+  }
+
+  bool is_removed(const Rival<Geometry>& rival, const Outline& outline) {
+    const auto removes = [&](std::int32_t box) {
       return clash(geometry_, rivals_[static_cast<std::size_t>(box)], rival, call_.thresholds.iou);
-    });
+    };
+    const OutlineList& list = lists_[share_of(rival)];
+    if (list.size() >= kLongList) {
+      if (scanned_ > kScansPerInsertion * rivals_.size()) trees_.resize(lists_.size());
+      if (!trees_.empty()) return search_tree(share_of(rival), outline, removes);
+      const Verdict verdict = --rest_ < 0 ? search_grid(rival, list.size(), removes) : Verdict::kUnknown;
+      if (verdict != Verdict::kUnknown) return verdict == Verdict::kRemoved;
+    }
+    std::size_t at = call_.outlines.find_near(list, 0, outline);
+    while (at < list.size() && !removes(list[at].box)) at = call_.outlines.find_near(list, at + 1, outline);
+    scanned_ += at;
+    return at < list.size();
+  }
+
+  template <class Removes>
+  bool search_tree(std::size_t share, const Outline& outline, const Removes& removes) {
+    OutlineTree& tree = trees_[share];
+    if (trees_.size() == 1) tree.nodes.reserve(expected_ / (OutlineGroup::kSize / 2));
+    while (tree.boxes < lists_[share].size()) call_.outlines.insert(tree, lists_[share][tree.boxes]);
+    const auto ask = [](const void* state, std::int32_t box) {
+      return (*static_cast<const Removes*>(state))(box);
+    };
+    return call_.outlines.is_removed(tree, outline, {ask, &removes});
+  }
+
+  template <class Removes>
+  Verdict search_grid(const Rival<Geometry>& rival, std::size_t list_size, const Removes& removes) {
+    const auto steps = static_cast<std::int64_t>(std::min(list_size / kBoxesPerStep, kMostSteps));
+    const Reach reach = geometry_.reach(rival.shape, call_.thresholds.iou);
+    const Cells cells = updated_cells();
+    const Verdict verdict = cells.search(reach, rival.label, levels_, steps, removes);
     failures_ = std::clamp(failures_ + (verdict == Verdict::kUnknown ? 1 : -1), 0, kMostFailures);
     rest_ = (1 << failures_) - 1;
     return verdict;
@@ -124,6 +154,8 @@ class Blockers {
                                               (sizeof(Rival<Geometry>) + 2 * sizeof(CellEntry))};
   std::pmr::vector<Rival<Geometry>> rivals_{&memory_};
   std::vector<OutlineList> lists_;
+  std::vector<OutlineTree> trees_;  ///< One for each list, once any is needed.
+  std::size_t scanned_ = 0;
 
   std::pmr::vector<CellEntry> entries_{&memory_};
   std::pmr::vector<std::int32_t> heads_{&memory_};

@@ -107,6 +107,8 @@ void Candidates::fetch_box_ahead() const {
   const auto bytes = static_cast<std::int64_t>(size_of(p_.boxes.dtype));
   const std::byte* box = static_cast<const std::byte*>(p_.boxes.data) + box_offset(p_, coming) * bytes;
   for (int value = 0; value < 4; ++value) __builtin_prefetch(box + value * p_.boxes.value_step * bytes);
+  __builtin_prefetch(static_cast<const std::byte*>(p_.scores.data) +
+                     offset_in(p_.scores, coming) * static_cast<std::int64_t>(size_of(p_.scores.dtype)));
 }
 
 std::optional<Candidate> Candidates::next() {
@@ -244,8 +246,11 @@ void share_images(const Problem& p, const Call& call,
   const Scratch scratch(p, workspace);
   const std::int64_t length = scores_per_image(p);
   const std::int64_t nanoseconds = p.batch * (length / 8 + std::min(length, first_round_size(p)) * 30);
-  const CpuCall shared{p, thresholds_of(p), cpu::kernels_for<cpu::SelectKernels>(call.choice),
+  const CpuCall shared{p,
+                       thresholds_of(p),
+                       cpu::kernels_for<cpu::SelectKernels>(call.choice),
                        cpu::kernels_for<CpuKernels>(call.choice),
+                       cpu::kernels_for<OutlineKernels>(call.choice),
                        cpu::Team(call.context, nanoseconds, cpu::kMaxWorkspaceShares)};
 
   // A split image leaves the other threads idle during its suppression, so it must gain much.

@@ -5,7 +5,8 @@
 #include <vector>
 
 #include "cpu/select.h"
-#include "ops/boxes/nms/cpu/kernels.h"
+#include "ops/boxes/nms/cpu/best_classes.h"
+#include "ops/boxes/nms/cpu/outlines.h"
 
 // One pass over an image's scores selects its best candidates. Only if they run out does another pass select
 // more, eight times as many. Threads take whole images, or parts of one's scores where the images are few and
@@ -18,6 +19,7 @@ struct CpuCall {
   Thresholds thresholds;
   cpu::SelectKernels select;
   CpuKernels kernels;
+  OutlineKernels outlines;
   cpu::Team team;
 };
 

@@ -2,7 +2,7 @@
 #include <limits>
 
 #include "cpu/simd.h"
-#include "ops/boxes/nms/cpu/kernels.h"
+#include "ops/boxes/nms/cpu/best_classes.h"
 
 PERCEPTOPS_BEGIN_SIMD
 namespace perceptops::nms {
@@ -14,28 +14,9 @@ using cpu::kLanes;
 using cpu::larger;
 using cpu::load;
 using cpu::load_floats;
-using cpu::smaller;
 using cpu::splat;
 
 constexpr float kNoScore = std::numeric_limits<float>::quiet_NaN();
-
-std::size_t find_near(const OutlineList& list, std::size_t from, const Outline& outline) {
-  const Box box = outline.hull;
-  std::uint32_t unseen = ~0U << from % kLanes;
-  for (std::size_t index = from - from % kLanes; index < list.size(); index += kLanes, unseen = ~0U) {
-    const OutlineList::Group& group = list.group_of(index);
-    const std::size_t at = index % OutlineList::kGroup;
-    const Floats width = smaller(load<Floats>(&group.x2[at]), splat(box.x2)) -
-                         larger(load<Floats>(&group.x1[at]), splat(box.x1));
-    const Floats height = smaller(load<Floats>(&group.y2[at]), splat(box.y2)) -
-                          larger(load<Floats>(&group.y1[at]), splat(box.y1));
-    const Ints apart = (smaller(width, height) < 0) |
-                       (width * height < load<Floats>(&group.least_shared[at]) + outline.least_shared);
-    const std::uint32_t near = cpu::lanes_where(~apart & (load<Ints>(&group.label[at]) == outline.label));
-    if ((near & unseen) != 0) return index + static_cast<std::size_t>(std::countr_zero(near & unseen));
-  }
-  return list.size();
-}
 
 /// The last vector of a line overlaps the one before it, so that nothing past the line is read.
 PERCEPTOPS_SIMD std::int32_t vector_start(std::int64_t at, std::int32_t end) {
@@ -146,4 +127,4 @@ void find_best_classes(const BestClasses& search) {
 }  // namespace perceptops::nms
 PERCEPTOPS_END_SIMD
 
-PERCEPTOPS_EXPORT_KERNELS(perceptops::nms::CpuKernels, nms::find_near, nms::find_best_classes)
+PERCEPTOPS_EXPORT_KERNELS(perceptops::nms::CpuKernels, nms::find_best_classes)
