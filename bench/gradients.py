@@ -6,6 +6,7 @@ from typing import Any
 
 from .checks import TOLERANCE, expect_close
 from .generators import attention
+from .geometry import GRADIENT_ROWS
 from .peers.attention import grid_sample_attention
 from .results import OURS, Row, Settings
 from .rows import DEPLOYED
@@ -58,4 +59,5 @@ ROWS: dict[str, Callable[[Settings], Row]] = {
         if name.startswith("attention/")
     },
     "backward/crowded-fp16": partial(measure, partial(attention, 1, "float16", spread=0.5, extent=0.02)),
+    **GRADIENT_ROWS,
 }

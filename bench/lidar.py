@@ -20,7 +20,7 @@ _CHECKED_ROWS = 16
 _SECOND = {"point_cloud_range": [0, -40, -3, 70.4, 40, 1], "voxel_size": [0.05, 0.05, 0.1]}
 
 
-def _cars(rng: np.random.Generator, count: int) -> Array:
+def cars(rng: np.random.Generator, count: int) -> Array:
     """Rows of five that crowd around objects, with about 42 square metres for each object."""
     objects = count // _BOXES_PER_OBJECT
     of = rng.integers(objects, size=count)
@@ -32,7 +32,7 @@ def _cars(rng: np.random.Generator, count: int) -> Array:
 def suppression(count: int, **options: Any) -> Workload:
     rng = np.random.default_rng(0)
     tensors = {
-        "boxes": _cars(rng, count)[None],
+        "boxes": cars(rng, count)[None],
         "scores": 0.1 + 0.9 * rng.permutation(count)[None, :, None] / count,
     }
     usual = {"score_threshold": 0.1, "iou_threshold": 0.1, "max_output_boxes": 500}
@@ -43,7 +43,7 @@ def _decoded_rows(used: int) -> Workload:
     """What `decode_boxes_3d` leaves of a frame, with OpenPCDet's settings."""
     rng = np.random.default_rng(0)
     rows = np.zeros((1, _DECODED_ROWS, 9))
-    rows[0][:used, [0, 1, 3, 4, 6]] = _cars(rng, used)
+    rows[0][:used, [0, 1, 3, 4, 6]] = cars(rng, used)
     rows[0][:used, [2, 5, 7, 8]] = rng.uniform([-1.5, 1.4, 0, 0.1], [-0.5, 1.8, 3, 1], (used, 4))
     tensors = {
         "boxes": rows,
@@ -57,7 +57,7 @@ def _decoded_rows(used: int) -> Workload:
 
 def overlaps(count: int) -> Workload:
     rng = np.random.default_rng(0)
-    return Workload("rotated_iou", {"a": _cars(rng, count), "b": _cars(rng, count)})
+    return Workload("rotated_iou", {"a": cars(rng, count), "b": cars(rng, count)})
 
 
 class _Training(Workload):

@@ -17,6 +17,7 @@ from .generators import (
     topk,
     yolo,
 )
+from .geometry import ROWS as GEOMETRY_ROWS
 from .lidar import ROWS as LIDAR_ROWS
 from .lidar import suppression
 from .pictures import ROWS as PICTURE_ROWS
@@ -71,6 +72,7 @@ DEPLOYED: Rows = {
     "pillars/scatter-fp16": partial(pillars, "float16"),
     "pillars/decode": pillars_head,
     **LIDAR_ROWS,
+    **GEOMETRY_ROWS,
     **PICTURE_ROWS,
 }
 

@@ -1,6 +1,6 @@
 """What a user would run without perceptops, each written the fastest way that we know."""
 
-from . import attention, concat, lidar, nms, pictures, pillars, topk, voxelize
+from . import attention, concat, geometry, lidar, nms, pictures, pillars, topk, voxelize
 from .peer import Peer
 
 PEERS: dict[str, list[Peer]] = {
@@ -12,5 +12,6 @@ PEERS: dict[str, list[Peer]] = {
     "flatten_concat": concat.PEERS,
     "pillar_scatter": pillars.PEERS,
     **lidar.PEERS,
+    **geometry.PEERS,
     **pictures.PEERS,
 }

@@ -13,13 +13,14 @@ from perceptops._api.attention import (
     fused_deformable_attention,
 )
 from perceptops._api.concat import flatten_concat
+from perceptops._api.in_boxes import points_in_boxes
 from perceptops._api.lidar import Boxes3D, Voxels, decode_boxes_3d, voxelize
 from perceptops._api.masks import Runs, instance_masks, mask_runs
 from perceptops._api.packed import PackedVoxels, voxelize_packed
 from perceptops._api.pictures import Letterboxed, letterbox
 from perceptops._api.pillars import pillar_scatter
 from perceptops._api.rotated import nms_rotated, rotated_iou
-from perceptops._api.suppression import Detections, nms
+from perceptops._api.suppression import Detections, nms, soft_nms
 from perceptops._api.top_k import TopK, topk
 from perceptops._native import __version__
 
@@ -44,7 +45,9 @@ __all__ = [
     "nms",
     "nms_rotated",
     "pillar_scatter",
+    "points_in_boxes",
     "rotated_iou",
+    "soft_nms",
     "topk",
     "voxelize",
     "voxelize_packed",

@@ -34,6 +34,11 @@ struct Port {
 
 inline std::vector<DType> float_types() { return {DType::kFloat32, DType::kFloat16, DType::kBFloat16}; }
 
+/// For coordinates, which may be those of a map.
+inline std::vector<DType> all_float_types() {
+  return {DType::kFloat32, DType::kFloat16, DType::kBFloat16, DType::kFloat64};
+}
+
 /// The tensors of an operator or a node, and the rules for their number and types.
 struct Signature {
   std::vector<Port> inputs;

@@ -64,7 +64,9 @@ def test_float64_and_int64_work(name):
     expected = list(sample())
     if name in ("topk", "flatten_concat"):
         expected[0] = expected[0].astype(np.float64)
-    assert_same(results, expected)
+    if name == "soft_nms":
+        expected[1:3] = map(np.float64, expected[1:3])
+    assert_same(results, expected, 1e-6 if name == "soft_nms" else 0)
 
 
 @pytest.mark.parametrize("layout", [strided, misaligned, byte_swapped, np.asfortranarray])

@@ -140,3 +140,18 @@ def test_agrees_with_opencv_in_general_position():
 def test_errors_name_the_cause(shapes, options, message):
     with pytest.raises(ValueError, match=f"^rotated_iou: {message}"):
         perceptops.rotated_iou(*map(np.ones, shapes), **options)
+
+
+def test_the_shared_area_and_its_share_of_the_first_box():
+    rng = np.random.default_rng(0)
+    a, b = np.split(cars(rng, 40), 2)
+    iou, areas = shapely_iou(a[:, None], b), (a[:, None, 2:4].prod(-1), b[:, 2:4].prod(-1))
+    shared = iou * sum(areas) / (1 + iou)
+    np.testing.assert_allclose(perceptops.rotated_iou(a, b, overlap="area"), shared, atol=1e-4)
+    np.testing.assert_allclose(perceptops.rotated_iou(a, b, overlap="iof"), shared / areas[0], atol=1e-5)
+    assert perceptops.rotated_iou([[3, 4, 0.01, 0.02, 1]], [[0, 0, 1e12, 1e12, 2]], overlap="iof") == 1
+
+
+def test_upright_boxes_by_their_corners():
+    table = perceptops.rotated_iou([[0, 0, 4, 2]], [[1, 0, 5, 2], [4, 2, 0, 0]], corners=True)
+    np.testing.assert_allclose(table, [[0.6, 0]], atol=1e-6)

@@ -84,3 +84,61 @@ def test_every_option_is_exported(dynamo, tmp_path):
     tensors = tuple(map(torch.from_numpy, arrays))
     torch.onnx.export(EveryOption().eval(), tensors, tmp_path / "model.onnx", dynamo=dynamo)
     assert_same(run_exported(tmp_path / "model.onnx", arrays), EveryOption()(*tensors))
+
+
+def difference_quotients(function, a, b, step):
+    """Of each pair's value by each value of `a`."""
+    return np.stack(
+        [(function(a + step * unit, b) - function(a, b)) / step for unit in np.eye(a.shape[1])], 1
+    )
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("width", [5, 7])
+@pytest.mark.parametrize("origin", [0, 5e6])
+def test_the_gradient_is_shapely_s(width, origin, device):
+    a, b = np.split(np.float64(cars(np.random.default_rng(3), 14, width)), 2)
+    function = perceptops.torch.diff_iou_rotated_2d if width == 5 else perceptops.torch.diff_iou_rotated_3d
+    shift = origin * (np.arange(width) < 2)
+    dtype = torch.float64 if origin else torch.float32
+    leaves = [torch.tensor((x + shift)[None], dtype=dtype, device=device, requires_grad=True) for x in (a, b)]
+    result = function(*leaves)
+    assert (result.shape, result.dtype) == ((1, 7), dtype)
+    result.sum().backward()
+
+    def iou(a, b):
+        return shapely_iou(a, b, by_volume=width == 7)
+
+    np.testing.assert_allclose(result.numpy(force=True)[0], iou(a, b), atol=1e-5)
+    for leaf, pair in zip(leaves, ((a, b), (b, a)), strict=True):
+        np.testing.assert_allclose(leaf.grad.cpu()[0], difference_quotients(iou, *pair, 1e-5), atol=1e-4)
+
+
+def test_equal_boxes_get_the_gradient_of_the_second_inside_the_first():
+    a, b = (torch.tensor([[[3, 4, 1, 4, 2, 1, 0.7]]], requires_grad=True) for _ in "ab")
+    perceptops.torch.diff_iou_rotated_3d(a, b).sum().backward()
+    expected = torch.tensor([[[0, 0, 0, 1 / 4, 1 / 2, 1, 0]]])
+    torch.testing.assert_close([a.grad, b.grad], [-expected, expected])
+
+
+def test_the_gradient_compiles():
+    a, b = (
+        torch.tensor(x[None], requires_grad=True) for x in np.split(cars(np.random.default_rng(4), 14), 2)
+    )
+    compiled = torch.compile(perceptops.torch.diff_iou_rotated_2d, fullgraph=True, backend="aot_eager")
+    gradients = [
+        torch.autograd.grad(f(a, b).sum(), (a, b)) for f in (compiled, perceptops.torch.diff_iou_rotated_2d)
+    ]
+    assert_same(*gradients)
+
+
+@pytest.mark.parametrize("options", [{}, {"aligned": True, "overlap": "probiou"}])
+def test_other_overlaps_refuse_a_gradient(options):
+    boxes = torch.ones(2, 5, requires_grad=True)
+    with pytest.raises(RuntimeError, match="rotated_iou has no gradient"):
+        perceptops.rotated_iou(boxes, boxes, **options).sum().backward()
+
+
+def test_boxes_without_their_batch_axis_are_refused():
+    with pytest.raises(ValueError, match=r"box1 and box2: expected one shape \[B,N,5\], got \[2, 5\]"):
+        perceptops.torch.diff_iou_rotated_2d(torch.ones(2, 5), torch.ones(2, 5))

@@ -55,10 +55,11 @@ def test_bad_input_is_named():
     boxes, scores, idxs = scene(5)
     for inputs, name in [
         ((boxes[:, :3], scores, idxs), "boxes"),
+        ((boxes[None], scores[None], idxs[None]), "boxes"),
         ((boxes, scores[1:], idxs), "scores"),
         ((boxes, scores, idxs[1:]), "idxs"),
     ]:
-        with pytest.raises(ValueError, match=f"{name}: expected shape"):
+        with pytest.raises(ValueError, match=f"{name}: expected .*shape"):
             perceptops.torch.batched_nms(*inputs, 0.5)
 
 
@@ -92,11 +93,55 @@ def test_the_later_options_export(dynamo, tmp_path):
     assert_same(run_exported(tmp_path / "nms.onnx", arrays), later_options(*as_tensors(arrays)))
 
 
-@exporters
-def test_the_stand_ins_export(dynamo, tmp_path):
-    def upright(count):
-        boxes, *rest = scene(count, seed=count)
-        return [x.numpy() for x in (boxes + torch.tensor([0, 0, 2, 2]), *rest)]
+def hard_scene(count):
+    """With inverted boxes, a huge one, a NaN of each kind, and classes as floats with fractions and -0."""
+    boxes, scores, idxs = scene(count, seed=count)
+    boxes[1::7] = boxes[::7][: len(boxes[1::7])].roll(2, 1)
+    boxes[2:3, 2], boxes[3:4, 0], scores[4:5] = 1e9, torch.nan, torch.nan
+    turned = torch.column_stack([boxes[:, :2], 5 + boxes[:, 2:] % 9, scores.nan_to_num()])
+    return [boxes, scores, idxs, idxs / 4 * scores.nan_to_num().sign(), turned]
 
-    export(stand_ins, upright(50), tmp_path / "nms.onnx", dynamo, [0, 1, 2])
-    assert_same(run_exported(tmp_path / "nms.onnx", upright(300)), stand_ins(*as_tensors(upright(300))))
+
+def all_stand_ins(boxes, scores, idxs, fractions, turned):
+    return [
+        *stand_ins(boxes, scores, idxs),
+        perceptops.torch.batched_nms(boxes, scores, fractions, 0.3),
+        *perceptops.torch.nms_rotated(turned, scores, 0.3),
+        perceptops.torch.nms_rotated(turned, scores, 0.3, idxs, clockwise=False)[1],
+        perceptops.torch.box_iou_rotated(turned, turned[:3], "iof"),
+    ]
+
+
+@exporters
+def test_exported_stand_ins_give_the_eager_results_for_any_count(dynamo, tmp_path):
+    export(all_stand_ins, [x.numpy() for x in hard_scene(9)], tmp_path / "nms.onnx", dynamo, range(5))
+    for inputs in map(hard_scene, (4, 300)):
+        assert_same(run_exported(tmp_path / "nms.onnx", [x.numpy() for x in inputs]), all_stand_ins(*inputs))
+    assert not any(x.size for x in run_exported(tmp_path / "nms.onnx", [x.numpy() for x in hard_scene(0)]))
+
+
+class AfterAFilter(torch.nn.Module):
+    """So the count of boxes depends on the data."""
+
+    def forward(self, boxes, scores, idxs, fractions, turned):
+        is_kept = scores > -4.9
+        boxes, scores, idxs, turned = (x[is_kept] for x in (boxes, scores, idxs, turned))
+        return [*stand_ins(boxes, scores, idxs), *perceptops.torch.nms_rotated(turned, scores, 0.3)]
+
+
+@pytest.mark.parametrize("way", ["compile", "export"])
+def test_traced_stand_ins_give_the_eager_results_for_any_count(way):
+    function, example = all_stand_ins, tuple(hard_scene(30))
+    if way == "compile":
+        traced = torch.compile(function, fullgraph=True, dynamic=True, backend="aot_eager")
+        traced(*example)
+    else:
+        function, shapes = AfterAFilter(), [{0: torch.export.Dim.DYNAMIC}] * 5
+        traced = torch.export.export(function, example, dynamic_shapes=shapes).module()
+    assert_same(traced(*hard_scene(300)), function(*hard_scene(300)))
+
+
+def test_torchvision_s_empty_calls(ops):
+    for boxes in (torch.tensor([]), torch.zeros(0, 4), torch.zeros(0, 5)):
+        inputs = boxes, torch.tensor([]), torch.tensor([]), 0.5
+        torch.testing.assert_close(perceptops.torch.batched_nms(*inputs), ops.batched_nms(*inputs))

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from perceptops._api.annotations import Numbers
+from perceptops._api.far_boxes import decode_if_far
+from perceptops._api.far_voxels import voxelize_if_far
 from perceptops._api.records import as_rows, is_records
 from perceptops._call import call, gather
 
@@ -16,7 +18,7 @@ class Voxels(NamedTuple):
     """What `voxelize` makes. Unused rows are zero."""
 
     features: Any
-    """float32 [N,V,P,F]."""
+    """[N,V,P,F]: float32, or float64 for float64 points that float32 cannot hold."""
     coords: Any
     """int32 [N,V,4], as (0, z, y, x)."""
     count: Any
@@ -29,7 +31,7 @@ class Boxes3D(NamedTuple):
     """What `decode_boxes_3d` finds, in anchor order. Rows past a count are zero."""
 
     boxes: Any
-    """float32 [N,H*W*A,9], as x, y, z, three sizes, yaw, class, score."""
+    """[N,H*W*A,9], as x, y, z, three sizes, yaw, class, score: float32, or float64 far from the origin."""
     count: Any
     """int32 [N]."""
 
@@ -78,7 +80,8 @@ def voxelize(
         "num_features": points.shape[-1] + _DERIVED_FEATURES if num_features is None else num_features,
     }
     inputs = [points] if num_points is None else [points, num_points]
-    return Voxels(*call("voxelize", inputs, attributes, None, batchless))
+    far = voxelize_if_far(inputs, attributes, batchless)
+    return Voxels(*(far or call("voxelize", inputs, attributes, None, batchless)))
 
 
 def _is_ragged(items: Sequence[Any]) -> bool:
@@ -121,4 +124,5 @@ def decode_boxes_3d(
         "dir_limit_offset": dir_limit_offset,
         "num_dir_bins": num_dir_bins,
     }
-    return Boxes3D(*call("decode_boxes_3d", [class_logits, deltas, direction_logits], attributes))
+    heads = gather("decode_boxes_3d", [class_logits, deltas, direction_logits])
+    return Boxes3D(*(decode_if_far(heads, attributes) or call("decode_boxes_3d", heads, attributes)))

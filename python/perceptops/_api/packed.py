@@ -6,15 +6,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from perceptops._api.annotations import Numbers
+from perceptops._api.far_voxels import pack_if_far
 from perceptops._api.records import as_rows, is_records
-from perceptops._call import call
+from perceptops._call import call, gather
 
 
 class PackedVoxels(NamedTuple):
     """What `voxelize_packed` makes: T voxels, cloud after cloud."""
 
     voxels: Any
-    """float32 [T,P,C], zero padded; or the means, [T,C]."""
+    """[T,P,C], zero padded; or the means, [T,C]. Their type is that of `voxelize`'s features."""
     coords: Any
     """int32 [T,4], as (sample, z, y, x)."""
     points_per_voxel: Any
@@ -68,4 +69,5 @@ def voxelize_packed(
         "max_points_per_voxel": 0 if max_points_per_voxel is None else max_points_per_voxel,
         "mean": mean,
     }
-    return PackedVoxels(*call("voxelize_packed", given, attributes))
+    given = gather("voxelize_packed", given)
+    return PackedVoxels(*(pack_if_far(given, attributes) or call("voxelize_packed", given, attributes)))

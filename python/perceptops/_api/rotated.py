@@ -3,13 +3,16 @@
 from math import inf
 from typing import Any, Literal
 
+from perceptops._api.far_boxes import narrowed, rotated_rows
 from perceptops._api.suppression import Detections
 from perceptops._call import call, gather
 
-Overlap = Literal["iou", "iou3d", "probiou"]
+Overlap = Literal["iou", "iou3d", "probiou", "area", "iof"]
 
 
-def rotated_iou(a: Any, b: Any, *, aligned: bool = False, overlap: Overlap = "iou", out: Any = None) -> Any:
+def rotated_iou(
+    a: Any, b: Any, *, aligned: bool = False, overlap: Overlap = "iou", corners: bool = False, out: Any = None
+) -> Any:
     """How much rotated boxes overlap, within 1e-4 of the exact value.
 
     A row of 5 values is (x, y, w, h, angle), in radians, with w along (cos, sin). A row of 7 or more starts
@@ -19,14 +22,16 @@ def rotated_iou(a: Any, b: Any, *, aligned: bool = False, overlap: Overlap = "io
     Args:
         a: [N,W].
         b: [M,W].
-        aligned: Row by row, where M is N.
-        overlap: "iou" by area, seen from above; "iou3d" by volume; or "probiou", Ultralytics' measure.
+        aligned: Row by row, where M is N. Every measure but "probiou" then has a gradient in torch.
+        overlap: "iou" by area, seen from above; "iou3d" by volume; "probiou", Ultralytics' measure;
+            "area", the shared area; or "iof", that area over the area of the box of `a`.
+        corners: The rows are upright boxes, (x1, y1, x2, y2). An inverted one overlaps nothing.
         out: A tensor to write the result to.
 
     Returns:
         float32 [N,M], or [N] if aligned.
     """
-    attributes = {"aligned": aligned, "overlap": overlap}
+    attributes = {"aligned": aligned, "overlap": overlap, "corners": corners}
     return call("rotated_iou", [a, b], attributes, None if out is None else [out])[0]
 
 
@@ -36,7 +41,7 @@ def nms_rotated(
     *,
     labels: Any = None,
     num_boxes: Any = None,
-    overlap: Overlap = "iou",
+    overlap: Literal["iou", "iou3d", "probiou"] = "iou",
     greedy: bool = True,
     score_threshold: float | None = 0.25,
     iou_threshold: float = 0.45,
@@ -80,7 +85,8 @@ def nms_rotated(
         "greedy": greedy,
         "overlap": overlap,
     }
-    return Detections(*call("nms_rotated", inputs, attributes, None, batchless, squeezed=(0,)))
+    found = call("nms_rotated", inputs, attributes, None, batchless, squeezed=(0,))
+    return Detections(*narrowed(found, rotated_rows))
 
 
 def _fit_ranks(inputs: list[Any]) -> tuple[int, ...]:

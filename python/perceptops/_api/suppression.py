@@ -3,6 +3,7 @@
 from math import inf
 from typing import Any, Literal, NamedTuple
 
+from perceptops._api.far_boxes import corner_rows, like_anchors, narrowed
 from perceptops._call import call, gather
 
 _BOX_FORMATS = ("corners", "center")
@@ -14,7 +15,7 @@ class Detections(NamedTuple):
     count: Any
     """int32 [B]."""
     boxes: Any
-    """[B,K,4], always corners."""
+    """[B,K,4], always corners. Those of float64 input stay float64 where float32 would move them."""
     scores: Any
     """[B,K]."""
     classes: Any
@@ -75,8 +76,9 @@ def nms(
         if rank == 1:
             inputs[1] = inputs[1].reshape((inputs[1].shape[0], 1))
         batchless = (0, 1, 4) if rank else ()
-    if anchors is not None and inputs[2].ndim == 2:
-        batchless += (2,)
+    if anchors is not None:
+        inputs[0] = like_anchors(inputs[0], inputs[2])
+        batchless += (2,) if inputs[2].ndim == 2 else ()
     attributes = {
         "score_threshold": -inf if score_threshold is None else score_threshold,
         "iou_threshold": iou_threshold,
@@ -90,4 +92,41 @@ def nms(
         "max_per_class": 0 if max_per_class is None else max_per_class,
         "strict": strict,
     }
-    return Detections(*call("nms", inputs, attributes, None, batchless, squeezed=(0,)))
+    return Detections(*narrowed(call("nms", inputs, attributes, None, batchless, squeezed=(0,)), corner_rows))
+
+
+def soft_nms(
+    boxes: Any,
+    scores: Any,
+    *,
+    method: Literal["linear", "gaussian", "hard"] = "linear",
+    iou_threshold: float = 0.3,
+    sigma: float = 0.5,
+    score_threshold: float = 1e-3,
+    offset: float = 0.0,
+) -> Detections:
+    """Takes the best box again and again, and lowers the scores of the others by their IoU with it.
+
+    The result has room for all N boxes, in the order in which they were taken. Its scores are the lowered
+    ones, and its classes are 0.
+
+    Args:
+        boxes: [B,N,4] as (x1, y1, x2, y2).
+        scores: [B,N]. With [N] the call is for one image: no input and no result has the axis B.
+        method: "gaussian" multiplies a score by exp(-IoU^2 / sigma). From `iou_threshold` on, "linear"
+            multiplies it by 1 - IoU, and "hard" by 0.
+        iou_threshold: For the linear and the hard method.
+        sigma: For the Gaussian method.
+        score_threshold: A box is dropped as soon as its score is below this.
+        offset: Added to every width and height; 1 where a box counts the pixels at both of its ends.
+    """
+    inputs = gather("soft_nms", [boxes, scores])
+    attributes = {
+        "method": method,
+        "iou_threshold": iou_threshold,
+        "sigma": sigma,
+        "score_threshold": score_threshold,
+        "offset": offset,
+    }
+    batchless = (0, 1) if inputs[1].ndim == 1 else ()
+    return Detections(*call("soft_nms", inputs, attributes, None, batchless, squeezed=(0,)))

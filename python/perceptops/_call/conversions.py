@@ -9,6 +9,8 @@ MAX_RANK = 8
 
 INTEGERS = ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")
 REALS = (*INTEGERS, "bool", "bfloat16", "float16", "float32", "float64", "float128")
+WIDE = ("int32", "int64", "uint32", "uint64", "float64", "float128")
+"""The types whose values float32 may not hold."""
 
 
 def converted(
@@ -34,6 +36,10 @@ def _type_for(name: str, position: int, dtype: str, array: Any) -> str:
     sources: tuple[str, ...]
     if "float32" in choices:
         wanted, sources, expected = "float32", REALS, "real numbers"
+        if dtype in WIDE and "float64" in choices:
+            wanted = "float64"
+        elif "int64" in choices and (dtype in WIDE or dtype in INTEGERS):  # labels, which must stay apart
+            wanted = "int64" if dtype in INTEGERS else "int32"
     elif choices[-1] in ("int32", "int64"):
         wanted, sources, expected = choices[-1], INTEGERS, "integers"
     else:  # Bytes and flags have a meaning that no other type shares: a float picture may be 0..1 or 0..255.

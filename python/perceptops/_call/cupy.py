@@ -33,6 +33,14 @@ class CupyLibrary(NumpyLikeLibrary):
         with self._on_device():
             return super().convert(array, dtype)
 
+    def may_read(self, array: Any) -> bool:
+        with self._on_device():
+            return not self.xp.cuda.get_current_stream().is_capturing()
+
+    def compute(self, function: Any, arrays: list[Any]) -> list[Any]:
+        with self._on_device():
+            return super().compute(function, arrays)
+
     def exact_topk(self, array: Any, k: int, axis: int, largest: bool) -> list[Any]:
         with self._on_device():
             return super().exact_topk(array, k, axis, largest)

@@ -52,6 +52,17 @@ class DLPackLibrary(Memory, Library):
     def convert(self, array: Tensor, dtype: str) -> Tensor:
         return self.from_host(NUMPY.convert(np.asarray(array), dtype))
 
+    def compute(self, function: Any, arrays: list[Any]) -> list[Any]:
+        computed = NUMPY.compute(function, [np.asarray(array) for array in arrays])
+        results = self.give([self.from_host(array) for array in computed])
+        for array, result in zip(computed, results, strict=True):
+            if array.dtype == np.float64 and self.take(result).dtype != "float64":
+                raise TypeError(
+                    "these coordinates need a result in float64, which the inputs' library rounds: "
+                    "turn float64 on, as with jax_enable_x64, or pass NumPy arrays"
+                )
+        return results
+
     def exact_topk(self, array: Tensor, k: int, axis: int, largest: bool) -> list[Any]:
         return [self.from_host(result) for result in NUMPY.exact_topk(np.asarray(array), k, axis, largest)]
 

@@ -73,7 +73,13 @@ def _gather_mixed(name: str, inputs: list[Any]) -> list[Any]:
             check_device(label, library.device, found.device)
     if library is NUMPY:
         return [None if x is None else np.asarray(x) for x in inputs]
-    return [_as_array_of(library, x) for x in inputs]
+    return [_as_array_of(library, _unrounded(name, i, x)) for i, x in enumerate(inputs)]
+
+
+def _unrounded(name: str, position: int, given: Any) -> Any:
+    """torch would make float32 of a list of coordinates."""
+    is_list = isinstance(given, (list, tuple))
+    return np.asarray(given) if is_list and "float64" in port_at(OPERATORS[name], position).types else given
 
 
 def _as_array_of(library: Library, given: Any) -> Any:

@@ -1,7 +1,7 @@
 """What the operators need of an array library."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from perceptops import _native
@@ -31,6 +31,16 @@ def output_shapes(name: str, attributes: dict[str, Any], shapes: Shapes) -> list
         None if x is None else (types_of(operator, port_at(operator, i))[0], x) for i, x in enumerate(shapes)
     ]
     return [shape for _, shape in _native.describe(name, attributes, views)]
+
+
+def _numbers_in(value: Any) -> Sequence[float]:
+    items = value.tolist() if hasattr(value, "tolist") else value
+    if not isinstance(items, (list, tuple, range)):
+        return [items] if isinstance(items, (int, float)) else []
+    if set(map(type, items)) <= {int, float}:
+        return items
+    parts = [_numbers_in(item) for item in items]
+    return [number for part in parts for number in part] if all(parts) else []
 
 
 class Memory(ABC):
@@ -96,6 +106,8 @@ class Library(ABC):
     """An array library on one device. Its arrays have `shape`, `ndim` and `reshape`."""
 
     name: str
+    xp: Any
+    """Its module of array functions, for `compute`."""
 
     @property
     @abstractmethod
@@ -150,6 +162,22 @@ class Library(ABC):
     def is_free_to_read(self, array: Any) -> bool:
         """Whether NumPy can see its values without waiting for a GPU or disturbing a trace."""
         return False
+
+    def may_read(self, array: Any) -> bool:
+        """Whether a call may depend on its values, if need be after a wait. One that is recorded may not."""
+        return True
+
+    def refuse_later(self, condition: Any, message: str) -> bool:
+        """Makes a recorded call fail if the condition holds when it runs. False if there is no way to."""
+        return False
+
+    def numbers_in(self, attributes: dict[str, Any], name: str) -> Sequence[float]:
+        """An attribute's numbers, or none if it holds anything else."""
+        return _numbers_in(attributes[name])
+
+    def compute(self, function: Callable[["Library", list[Any]], list[Any]], arrays: list[Any]) -> list[Any]:
+        """Runs a function that is written with `xp`, and gives its results as the caller's kind of tensor."""
+        return function(self, arrays)
 
     def describe(self, name: str, attributes: dict[str, Any], shapes: Shapes) -> list[Any]:
         """Checks attributes and the inputs' shapes, whatever the types, and gives the outputs' shapes."""

@@ -41,8 +41,6 @@ def _name_of(dtype: np.dtype[Any]) -> str:
 class NumpyLikeLibrary(Memory, Library):
     """A library whose module `xp` has NumPy's functions and types."""
 
-    xp: Any
-
     def type_of(self, array: Any) -> str:
         return _name_of(array.dtype)
 
@@ -66,7 +64,13 @@ class NumpyLikeLibrary(Memory, Library):
         array = self.empty(shape, dtype)
         return array, self._memory_of(array)
 
+    def compute(self, function: Any, arrays: list[Any]) -> list[Any]:
+        with np.errstate(all="ignore"):  # NaNs and infinities are ordinary input
+            return super().compute(function, arrays)
+
     def convert(self, array: Any, dtype: str) -> Any:
+        if array.dtype.kind == "f" and dtype == "int32":
+            array = self.xp.nan_to_num(array).clip(-(2**31), 2**31 - 1)
         if array.dtype.kind in "iu" and dtype.startswith("int") and not np.can_cast(array.dtype, dtype):
             source, target = np.iinfo(array.dtype), np.iinfo(dtype)
             scalar = array.dtype.type

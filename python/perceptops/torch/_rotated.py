@@ -1,10 +1,10 @@
-"""Stand-ins for mmcv's `nms_rotated` and `box_iou_rotated`."""
+"""Stand-ins for mmcv's functions of rotated boxes."""
 
 import torch
 from torch import Tensor
 
-from perceptops import _api
-from perceptops.torch._suppression import _in_float32_order
+from perceptops._api.rotated import Overlap, rotated_iou
+from perceptops.torch._suppression import is_empty, kept_indices
 
 
 def nms_rotated(
@@ -21,22 +21,11 @@ def nms_rotated(
         labels: [N]. Only boxes with equal labels remove each other. mmcv accepts them, but ignores them.
         clockwise: False negates the angles.
     """
-    if dets.shape[0] == 0:
+    if is_empty(dets):
         return dets, None
-    boxes = _as_rows("nms_rotated: dets", dets, clockwise)
-    if scores.shape != dets.shape[:1]:
-        raise ValueError(f"nms_rotated: scores: expected shape [{len(dets)}], got {list(scores.shape)}")
-    found = _api.nms_rotated(
-        boxes,
-        _in_float32_order(scores.detach()),
-        labels=None if labels is None else labels.detach(),
-        score_threshold=None,
-        iou_threshold=iou_threshold,
-        max_output_boxes=dets.shape[0],
-        strict=True,
-    )
-    keep = found.indices[: found.count].long()
-    return torch.cat([dets[keep], scores[keep, None]], dim=1), keep
+    inputs = [_as_rows("nms_rotated: dets", dets, clockwise), scores]
+    keep = kept_indices("mmcv_rotated_nms", inputs if labels is None else [*inputs, labels], iou_threshold)
+    return torch.cat([dets[keep], scores[keep].unsqueeze(1)], dim=1), keep
 
 
 def box_iou_rotated(
@@ -55,16 +44,44 @@ def box_iou_rotated(
         raise ValueError(f"box_iou_rotated: mode: expected 'iou' or 'iof', got {mode!r}")
     a = _as_rows("box_iou_rotated: bboxes1", bboxes1, clockwise)
     b = _as_rows("box_iou_rotated: bboxes2", bboxes2, clockwise)
-    result: Tensor = _api.rotated_iou(a, b, aligned=aligned)
-    if mode == "iof":
-        area_a, area_b = (x[:, 2].float() * x[:, 3].float() for x in (a, b))
-        both_over_a = 1 + area_b / (area_a if aligned else area_a[:, None])
-        result = torch.where(result > 0, (result / (1 + result) * both_over_a).clamp(max=1), 0)
-    return result.to(bboxes1.dtype) if bboxes1.is_floating_point() else result
+    return _in_type_of(bboxes1, rotated_iou(a, b, aligned=aligned, overlap="iof" if mode == "iof" else "iou"))
 
 
-def _as_rows(name: str, boxes: Tensor, clockwise: bool) -> Tensor:
+def diff_iou_rotated_2d(box1: Tensor, box2: Tensor) -> Tensor:
+    """`mmcv.ops.diff_iou_rotated_2d`: each pair's IoU, [B,N], with a gradient for both boxes.
+
+    Args:
+        box1: [B,N,5] as (x, y, w, h, angle), in radians.
+        box2: [B,N,5].
+    """
+    return _paired("diff_iou_rotated_2d: box1 and box2", box1, box2, 5, "iou")
+
+
+def diff_iou_rotated_3d(box3d1: Tensor, box3d2: Tensor) -> Tensor:
+    """`mmcv.ops.diff_iou_rotated_3d`: each pair's IoU by volume, [B,N], with a gradient for both boxes.
+
+    Args:
+        box3d1: [B,N,7] as (x, y, z, length, width, height, yaw), with z at the centre.
+        box3d2: [B,N,7].
+    """
+    return _paired("diff_iou_rotated_3d: box3d1 and box3d2", box3d1, box3d2, 7, "iou3d")
+
+
+def _paired(label: str, a: Tensor, b: Tensor, width: int, overlap: Overlap) -> Tensor:
+    if a.shape != b.shape or a.ndim != 3 or a.shape[2] != width:
+        raise ValueError(
+            f"{label}: expected one shape [B,N,{width}], got {list(a.shape)} and {list(b.shape)}"
+        )
+    result = rotated_iou(a.flatten(0, 1), b.flatten(0, 1), aligned=True, overlap=overlap)
+    return _in_type_of(a, result.view(a.shape[0], a.shape[1]))
+
+
+def _as_rows(label: str, boxes: Tensor, clockwise: bool) -> Tensor:
     if boxes.ndim != 2 or boxes.shape[1] != 5:
-        raise ValueError(f"{name}: expected shape [N,5], got {list(boxes.shape)}")
+        raise ValueError(f"{label}: expected shape [N,5], got {list(boxes.shape)}")
     boxes = boxes.detach()
     return boxes if clockwise else torch.cat([boxes[:, :4], -boxes[:, 4:]], dim=1)
+
+
+def _in_type_of(boxes: Tensor, result: Tensor) -> Tensor:
+    return result.to(boxes.dtype) if boxes.is_floating_point() else result

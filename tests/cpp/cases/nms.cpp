@@ -57,6 +57,36 @@ Cases at_random(Random& random, int count, int elements) {
   return of_scenes(random, scenes);
 }
 
+/// Images lie in different places, with boxes too small for float32 there and scores that tie in it.
+Cases map_coordinates(Random& random) {
+  Cases cases;
+  for (int i = 0; i < 12; ++i) {
+    const bool centered = i % 2 == 1;
+    const int anchors = i == 0 ? 2500 : random.size(400);
+    Case& made = cases.emplace_back(
+        make_case(random, {.batch = 3,
+                           .anchors = anchors,
+                           .objects = i == 0 ? 2000 : 30,
+                           .scores = Scores::kFewValues,
+                           .attributes = {{"box_format", one(centered)},
+                                          {"max_output_boxes", one(i == 0 ? 2400 : 100)},
+                                          {"best_class_only", one(i % 4 == 2)}},
+                           .types = {kF64, kF64, kF64},
+                           .anchor_batch = i % 6 == 5 ? 3 : 0,
+                           .thresholds = i % 4 == 3 ? std::vector{0.3, 0.2} : std::vector<double>{},
+                           .junk = i % 3 == 1 ? 0.02 : 0}));
+    Array& placed = made.inputs[i % 6 == 5 ? 2 : 0];
+    for (Index at = 0; at < placed.size(); ++at) {
+      const double origin = std::array{0.0, 139.7, -5.4e6}[at / 4 / anchors];
+      placed.set(at, placed[at] * 1e-6 + (centered && at % 4 >= 2 ? 0 : origin));
+    }
+    Array& scores = made.inputs[1];
+    for (Index at = 0; at < scores.size(); ++at)
+      scores.set(at, scores[at] * (1 + 1e-13 * random.integer(0, 500)));
+  }
+  return cases;
+}
+
 Cases types_and_options(Random& random) {
   Cases cases;
   int turn = 0;
@@ -397,6 +427,7 @@ const bool kAdded =
                .sample = sample,
                .reference = reference::nms,
                .groups = {{"types_and_options", types_and_options},
+                          {"map_coordinates", map_coordinates},
                           {"sizes", sizes},
                           {"heads", heads},
                           {"labels_and_caps", labels_and_caps},

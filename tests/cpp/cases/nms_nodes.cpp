@@ -89,6 +89,7 @@ Case onnx(Random& random, Scene scene) {
 Case torchvision(Random& random, Scene scene) {
   scene.batch = scene.classes = 1;
   scene.labels = 7;
+  if (random.chance(0.3)) scene.types[1] = kF64;
   Case made = make_case(random, scene);
   made.inputs = {made.inputs[0], made.inputs[1], made.inputs[4]};
   made.inputs[0].shape = {scene.anchors, 4};

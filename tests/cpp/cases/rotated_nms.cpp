@@ -29,6 +29,26 @@ Cases sizes(Random& random) {
   return cases;
 }
 
+Cases map_coordinates(Random& random) {
+  Cases cases;
+  for (const RotatedScene& far : std::vector<RotatedScene>{{},
+                                                           {.objects = 300, .origin = 900},
+                                                           {.origin = 5.4e6, .junk = 0.02},
+                                                           {.size = 3e-5, .origin = 139.7},
+                                                           {.origin = -1e11}}) {
+    RotatedScene scene = far;
+    scene.width = 7;
+    scene.dtype = kF64;
+    for (const int overlap : {0, 1, 2}) {
+      Case& made = cases.emplace_back(make(random, scene, {2, 300}, 2, {{"overlap", one(overlap)}}));
+      Array& scores = made.inputs[1];
+      for (Index i = 0; i < scores.size(); ++i) scores.set(i, scores[i] * (1 + 1e-12 * random.real()));
+      if (overlap == 1) made.inputs.push_back(Array::of(kI32, {2}, {0, 170}));
+    }
+  }
+  return cases;
+}
+
 Cases options(Random& random) {
   Cases cases;
   for (int i = 0; i < 24; ++i) {
@@ -114,14 +134,17 @@ Outline mmdeploy_sample(const Sizes& s) {
   return {{{"num_classes", count_attribute(s.b)}}, {{s.n, s.a, 1, 5}, {s.n, s.a, s.b}}};
 }
 
-const bool kAdded = add_suite(
-    {.op = "nms_rotated",
-     .sample = sample,
-     .reference = reference::nms_rotated,
-     .groups = {{"sizes", sizes}, {"options", options}, {"pairs", pairs}, {"heavy_crowds", heavy_crowds}},
-     .workspace_sweeps = workspace_sweeps,
-     .huge_cases = huge_cases,
-     .devices_agree_on_floats = true});
+const bool kAdded = add_suite({.op = "nms_rotated",
+                               .sample = sample,
+                               .reference = reference::nms_rotated,
+                               .groups = {{"sizes", sizes},
+                                          {"options", options},
+                                          {"map_coordinates", map_coordinates},
+                                          {"pairs", pairs},
+                                          {"heavy_crowds", heavy_crowds}},
+                               .workspace_sweeps = workspace_sweeps,
+                               .huge_cases = huge_cases,
+                               .devices_agree_on_floats = true});
 
 Cases efficient(Random& random) {
   Cases cases;
@@ -140,6 +163,28 @@ Cases mmdeploy(Random& random) {
       make(random, {.size = 0.3}, {2, 700, 3}, 3, with(common, {{"max_candidates_per_class", one(40)}}))};
 }
 
+Cases mmcv(Random& random) {
+  Cases cases;
+  for (const Index count : {0, 1, 90, 1100}) {
+    for (const DType dtype : {kF32, kF16, kF64}) {
+      const RotatedScene scene{
+          .objects = 200, .origin = dtype == kF64 ? 5e6 : 0, .junk = 0.01, .dtype = dtype};
+      Case& made = cases.emplace_back(make(random, scene, {1, count}, 1, {}));
+      made.inputs[0].shape = {count, 5};
+      made.inputs[1].shape = {count};
+      if (random.chance(0.5))
+        made.inputs.emplace_back(kI64, Shape{count}, [&](Index) { return random.integer(-1, 1); });
+    }
+  }
+  return cases;
+}
+
+Outline mmcv_sample(const Sizes& s) { return {{}, {{s.a, 5}, {s.a}, {s.a}}}; }
+
+const bool kAddedMmcv = add_suite({.op = "mmcv_rotated_nms",
+                                   .sample = mmcv_sample,
+                                   .reference = reference::mmcv_rotated_nms,
+                                   .groups = {{"sizes", mmcv}}});
 const bool kAddedEfficient = add_suite({.op = "efficient_rotated_nms",
                                         .sample = efficient_sample,
                                         .reference = reference::efficient_rotated_nms,

@@ -9,23 +9,28 @@
 namespace perceptops::test::reference {
 namespace {
 
-using Corners = std::array<float, 4>;
+template <class Real>
+using CornersOf = std::array<Real, 4>;
 
 /// NaN for boxes that share no area.
+template <class Corners>
 float iou(const Corners& a, const Corners& b) {
-  const float width = std::min(a[2], b[2]) - std::max(a[0], b[0]);
-  const float height = std::min(a[3], b[3]) - std::max(a[1], b[1]);
-  const float shared = width * height;
+  const auto width = std::min(a[2], b[2]) - std::max(a[0], b[0]);
+  const auto height = std::min(a[3], b[3]) - std::max(a[1], b[1]);
+  const auto shared = width * height;
   if (width <= 0 || height <= 0 || shared == 0) return kNan;
-  return shared / ((a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1]) - shared);
+  return static_cast<float>(shared /
+                            ((a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1]) - shared));
 }
 
-Corners corners_at(const Array& boxes, Index row) {
-  Corners box{};
-  for (int i = 0; i < 4; ++i) box[i] = static_cast<float>(boxes[row * 4 + i]);
+template <class Real>
+CornersOf<Real> corners_at(const Array& boxes, Index row) {
+  CornersOf<Real> box{};
+  for (int i = 0; i < 4; ++i) box[i] = static_cast<Real>(boxes[row * 4 + i]);
   return box;
 }
 
+template <class Corners>
 Corners sorted(Corners box) {
   for (const int i : {0, 1}) {
     if (std::isnan(box[i]) || std::isnan(box[i + 2])) box[i] = box[i + 2] = kNan;
@@ -34,6 +39,7 @@ Corners sorted(Corners box) {
   return box;
 }
 
+template <class Corners>
 Corners apply_anchor(Corners box, Corners anchor, bool centered) {
   if (!centered) {
     box = sorted(box);
@@ -47,11 +53,15 @@ Corners apply_anchor(Corners box, Corners anchor, bool centered) {
   return box;
 }
 
+template <class Corners>
 Corners from_center(const Corners& box) {
   return {box[0] - box[2] / 2, box[1] - box[3] / 2, box[0] + box[2] / 2, box[1] + box[3] / 2};
 }
 
+template <class Real>
 class Suppression {
+  using Corners = CornersOf<Real>;
+
  public:
   Suppression(const Attributes& attributes, const std::vector<Array>& in)
       : attributes_(attributes),
@@ -92,7 +102,7 @@ class Suppression {
         const Index row = image * limit + found;
         for (int i = 0; i < 4; ++i) boxes.set(row * 4 + i, box[i], slack_of(box, i));
         const double score = sigmoid_ ? 1 / (1 + std::exp(negated_score)) : -negated_score;
-        scores.set(row, score, sigmoid_ ? 4 * kEpsilon * score + 1e-38 : 0);
+        scores.set(row, score, sigmoid_ ? (scores_.dtype == kF64 ? 32 : 4) * kEpsilon * score + 1e-38 : 0);
         classes.set(row, static_cast<double>(label));
         indices.set(row, static_cast<double>(anchor));
         if (++found == limit) break;
@@ -120,13 +130,13 @@ class Suppression {
     float lowest = threshold(0, "score_threshold");
     const bool any_score = lowest == -kInf;
     if (sigmoid_) lowest = static_cast<float>(lowest < 0 ? -kInf : std::log(double{lowest / (1 - lowest)}));
-    lowest = rounded(scores_.dtype, lowest);
+    if (scores_.dtype != kF64) lowest = rounded(scores_.dtype, lowest);
     const Index background = integer(attributes_, "background_class");
     const Index length = anchor_count_ * class_count_;
     std::vector<std::pair<double, Index>> order;
     for (Index i = 0; i < length; ++i) {
       const double score = scores_[image * length + i];
-      if (any_score ? std::isnan(score) : !passes(score, lowest)) continue;
+      if (any_score ? std::isnan(score) : !passes(static_cast<float>(score), lowest)) continue;
       if (background >= 0 && label_at(image, i) == background) continue;
       if (!best_class_only_ || order.empty() || order.back().second / class_count_ != i / class_count_) {
         order.emplace_back(-score, i);
@@ -143,15 +153,18 @@ class Suppression {
   [[nodiscard]] Corners decode(Index image, Index anchor, Index label) const {
     const Index row = image * anchor_count_ + anchor;
     const bool per_class = boxes_.shape.rank() == 4 && boxes_.shape[2] > 1;
-    Corners box = corners_at(boxes_, per_class ? row * class_count_ + label : row);
+    Corners box = corners_at<Real>(boxes_, per_class ? row * class_count_ + label : row);
     if (anchors_ != nullptr) {
-      box = apply_anchor(box, corners_at(*anchors_, anchors_->shape[0] > 1 ? row : anchor), centered_);
+      box = apply_anchor(box, corners_at<Real>(*anchors_, anchors_->shape[0] > 1 ? row : anchor), centered_);
     }
     return centered_ ? from_center(box) : box;
   }
 
-  /// Only exp() may differ from the kernels'.
+  /// Only exp() may differ from the kernels', and float64 that they decode in float32 near the origin.
   [[nodiscard]] double slack_of(const Corners& box, int i) const {
+    if (std::is_same_v<Real, double> && (centered_ || anchors_ != nullptr)) {
+      return 3e-5 * std::fmax(std::abs(box[2] - box[0]), std::abs(box[3] - box[1])) + 1e-38;
+    }
     if (!centered_ || anchors_ == nullptr) return 0;
     return 4 * kEpsilon * (std::abs(double{box[i]}) + std::abs(double{box[i ^ 2]})) + 1e-38;
   }
@@ -173,7 +186,8 @@ class Suppression {
 }  // namespace
 
 std::vector<Expected> nms(const Attributes& attributes, const std::vector<Array>& in) {
-  return Suppression(attributes, in).run();
+  const bool is_wide = in[0].dtype == kF64 || (in.size() > 2 && in[2].dtype == kF64);
+  return is_wide ? Suppression<double>(attributes, in).run() : Suppression<float>(attributes, in).run();
 }
 
 }  // namespace perceptops::test::reference

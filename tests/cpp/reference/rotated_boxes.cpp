@@ -11,14 +11,23 @@ using Spot = std::complex<double>;
 
 constexpr Index kByVolume = 1;
 constexpr Index kProbIou = 2;
+constexpr Index kArea = 3;
+constexpr Index kOverFirst = 4;
 
 struct Cuboid {
   Spot centre;
-  double length, width, angle;
+  double length, width;
+  double angle = 0;
   double z = 0;
   double height = 1;
 
   Cuboid(const Array& rows, Index at, Index measure) : centre(rows[at], rows[at + 1]) {
+    if (rows.shape[rows.shape.rank() - 1] == 4) {
+      length = rows[at + 2] - rows[at];
+      width = rows[at + 3] - rows[at + 1];
+      centre += Spot(length, width) / 2.0;
+      return;
+    }
     const bool flat = rows.shape[rows.shape.rank() - 1] == 5;
     length = rows[at + (flat ? 2 : 3)];
     width = rows[at + (flat ? 3 : 4)];
@@ -98,6 +107,8 @@ double rotated_overlap(const Array& a, Index at_a, const Array& b, Index at_b, I
   const double height = std::min(first.height / 2, rise + second.height / 2) -
                         std::max(-first.height / 2, rise - second.height / 2);
   const double shared = std::max(shared_area(first, second), 0.0) * std::max(height, 0.0);
+  if (measure == kArea) return shared;
+  if (measure == kOverFirst) return shared / (first.length * first.width);
   return shared /
          (first.length * first.width * first.height + second.length * second.width * second.height - shared);
 }
@@ -110,11 +121,45 @@ std::vector<Expected> rotated_iou(const Attributes& attributes, const std::vecto
   Expected output(kF32, aligned ? Shape{rows} : Shape{rows, columns});
   for (Index i = 0; i < rows * columns; ++i) {
     const Index other = aligned ? i : i % columns;
-    output.set(i,
-               rotated_overlap(in[0], i / columns * in[0].shape[1], in[1], other * in[1].shape[1], measure),
-               5e-5);
+    const Index at_a = i / columns * in[0].shape[1];
+    const Index at_b = other * in[1].shape[1];
+    const Cuboid a(in[0], at_a, measure);
+    const Cuboid b(in[1], at_b, measure);
+    const double scale = measure == kArea && a.is_valid() && b.is_valid()
+                             ? std::min(a.length * a.width, b.length * b.width)
+                             : 1;
+    output.set(i, rotated_overlap(in[0], at_a, in[1], at_b, measure), 5e-5 * scale);
   }
   return {output};
+}
+
+/// Anything from the difference quotient on the left to that on the right, which agree where there is a
+/// gradient.
+std::vector<Expected> rotated_iou_backward(const Attributes& attributes, const std::vector<Array>& in) {
+  const Index measure = integer(attributes, "overlap");
+  std::vector<Array> moved;
+  for (const int side : {0, 1})
+    moved.emplace_back(kF64, in[side].shape, [&](Index i) { return in[side][i]; });
+  std::vector<Expected> gradients;
+  for (const int side : {0, 1}) {
+    Expected& gradient = gradients.emplace_back(in[side].dtype, in[side].shape);
+    for (Index i = 0; i < in[side].size(); ++i) {
+      const Index row = i / in[side].shape[1];
+      const auto overlap_at = [&](double value) {
+        moved[side].set(i, value);
+        return rotated_overlap(moved[0], row * in[0].shape[1], moved[1], row * in[1].shape[1], measure);
+      };
+      const double value = in[side][i];
+      const double step = (value + 0x1p-24) - value;
+      const double below = overlap_at(value - step);
+      const double above = overlap_at(value + step);
+      const double here = overlap_at(value);
+      const double left = (here - below) / step * in[2][row];
+      const double right = (above - here) / step * in[2][row];
+      gradient.set(i, (left + right) / 2, std::abs(left - right) / 2 + 1e-4 * (1 + std::abs(left)));
+    }
+  }
+  return gradients;
 }
 
 }  // namespace perceptops::test::reference

@@ -8,7 +8,9 @@ namespace perceptops::test::reference {
 double rotated_overlap(const Array& a, Index at_a, const Array& b, Index at_b, Index measure);
 
 std::vector<Expected> rotated_iou(const Attributes& attributes, const std::vector<Array>& in);
+std::vector<Expected> rotated_iou_backward(const Attributes& attributes, const std::vector<Array>& in);
 std::vector<Expected> nms_rotated(const Attributes& attributes, const std::vector<Array>& in);
+std::vector<Expected> mmcv_rotated_nms(const Attributes& attributes, const std::vector<Array>& in);
 std::vector<Expected> efficient_rotated_nms(const Attributes& attributes, const std::vector<Array>& in);
 std::vector<Expected> mmdeploy_rotated_nms(const Attributes& attributes, const std::vector<Array>& in);
 

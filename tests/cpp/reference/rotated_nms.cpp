@@ -28,14 +28,16 @@ std::vector<Offer> offers(const Attributes& attributes, const std::vector<Array>
   const bool per_class = in[0].shape.rank() == 4 && in[0].shape[2] > 1;
   const Index used =
       in.size() > 2 && in[2].present() ? std::min(static_cast<Index>(in[2][image]), anchors) : anchors;
-  const double lowest = rounded(in[1].dtype, number(attributes, "score_threshold"));
+  const double lowest =
+      rounded(in[1].dtype == kF64 ? kF32 : in[1].dtype, number(attributes, "score_threshold"));
   const Index background = integer(attributes, "background_class");
   std::vector<Offer> all;
   for (Index i = 0; i < used * classes; ++i) {
     const Index at = image * anchors * classes + i;
     const Offer offer{in[1][at], i / classes, in.size() > 3 ? static_cast<Index>(in[3][at]) : i % classes,
                       (per_class ? at : at / classes) * in[0].shape[in[0].shape.rank() - 1]};
-    const bool passes = option(attributes, "strict") != 0 ? offer.score > lowest : offer.score >= lowest;
+    const auto score = static_cast<float>(offer.score);
+    const bool passes = option(attributes, "strict") != 0 ? score > lowest : score >= lowest;
     if (!passes || (background >= 0 && offer.label == background)) continue;
     if (option(attributes, "best_class_only") == 0 || all.empty() || all.back().anchor != offer.anchor) {
       all.push_back(offer);
@@ -106,6 +108,22 @@ std::vector<Expected> detections(const Attributes& attributes, const std::vector
 
 std::vector<Expected> nms_rotated(const Attributes& attributes, const std::vector<Array>& in) {
   return rotated::detections(attributes, in, in[0]);
+}
+
+std::vector<Expected> mmcv_rotated_nms(const Attributes& attributes, const std::vector<Array>& in) {
+  const Index boxes = in[1].size();
+  std::vector<Array> batched{in[0], in[1]};
+  batched[0].shape = {1, boxes, 5};
+  batched[1].shape = {1, boxes, 1};
+  if (in.size() > 2) batched.insert(batched.end(), {Array(), in[2]});
+  const Attributes all{{"iou_threshold", attributes.at("iou_threshold")},
+                       {"score_threshold", {-HUGE_VAL}},
+                       {"max_output_boxes", {static_cast<double>(boxes)}},
+                       {"background_class", {-1}}};
+  const std::vector<rotated::Offer> kept = rotated::survivors(all, batched, 0);
+  return {
+      Expected(Array::of(kI32, {1}, {static_cast<double>(kept.size())})),
+      Expected(Array(kI64, {boxes}, [&](Index i) { return i < std::ssize(kept) ? kept[i].anchor : -1; }))};
 }
 
 std::vector<Expected> efficient_rotated_nms(const Attributes& attributes, const std::vector<Array>& in) {

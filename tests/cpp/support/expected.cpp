@@ -32,7 +32,8 @@ Expected::Expected(DType dtype, const Shape& shape) : ranges_(element_count(shap
 void Expected::set(Index index, double value, double slack) {
   if (!std::isfinite(value)) slack = 0;
   const DType dtype = size_of(array_.dtype) == 1 ? kF32 : array_.dtype;  // bytes are not rounded
-  ranges_[index] = {rounded(dtype, value - slack), rounded(dtype, value + slack)};
+  const auto stored = [&](double end) { return dtype == kF64 ? end : rounded(dtype, end); };
+  ranges_[index] = {stored(value - slack), stored(value + slack)};
 }
 
 void Expected::accept_anything(Index index) { ranges_[index] = {-HUGE_VALF, HUGE_VALF}; }

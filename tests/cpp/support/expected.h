@@ -30,7 +30,7 @@ class Expected {
 
  private:
   struct Range {
-    float low, high;
+    double low, high;
   };
 
   [[nodiscard]] bool accepts(const Array& given, Index index) const;

@@ -24,7 +24,7 @@ def schema_values(operator: _native.Operator, attributes: dict[str, Any]) -> dic
                 choices = ",".join(spec.choices)
                 raise ValueError(f"{operator.name}: {spec.name}: expected one of [{choices}], got {value!r}")
         elif spec.length != 1 or type(value) is not _KINDS[spec.kind] or _overflows(spec, value):
-            items = _flattened(value, f"{operator.name}: {spec.name}")
+            items = flattened(value, f"{operator.name}: {spec.name}")
             numbers = [_plain_number(operator, spec, item) for item in items]
             if spec.length == 1 and len(numbers) != 1:
                 raise ValueError(f"{operator.name}: {spec.name}: expected 1 value, got {len(numbers)}")
@@ -37,7 +37,7 @@ def _numbers_in(array: Any) -> tuple[Any, ...]:
     return tuple(array.reshape(-1).tolist())
 
 
-def _flattened(value: Any, name: str) -> list[Any]:
+def flattened(value: Any, name: str) -> list[Any]:
     if isinstance(value, (int, float)):
         return [value]
     if isinstance(value, (np.ndarray, np.generic, torch.Tensor)):
@@ -52,7 +52,7 @@ def _flattened(value: Any, name: str) -> list[Any]:
             )
         return list(numbers)
     if isinstance(value, (list, tuple, range)):
-        return [number for item in value for number in _flattened(item, name)]
+        return [number for item in value for number in flattened(item, name)]
     return [value]
 
 

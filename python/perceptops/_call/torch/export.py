@@ -10,7 +10,7 @@ import torch
 from perceptops import _native
 from perceptops._call.library import first_of
 from perceptops._call.torch import private
-from perceptops._call.torch.nodes import node_call
+from perceptops._call.torch.nodes import node_call, refuse_float64
 from perceptops._call.torch.rules import RULES
 from perceptops._call.torch.schema import DTYPES, views_of
 
@@ -30,6 +30,7 @@ def writes_onnx() -> bool:
 
 
 def as_nodes(operator: _native.Operator, attributes: dict[str, Any], inputs: list[Any]) -> list[torch.Tensor]:
+    refuse_float64(operator, [None if x is None else x.dtype for x in inputs])
     export = RULES[operator.name].export
     write_node = partial(_as_node, operator)
     return export(write_node, attributes, inputs) if export else write_node(attributes, inputs)

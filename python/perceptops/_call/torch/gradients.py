@@ -37,7 +37,8 @@ class Differentiable(_Function):  # type: ignore[misc]
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> Any:
-        return None, *(RULES[ctx.operator.name].gradient or _refuse)(ctx, *grads)
+        gradient = RULES[ctx.operator.name].gradient
+        return None, *((gradient and gradient(ctx, *grads)) or _refuse(ctx, *grads))
 
 
 def _remember(

@@ -1,5 +1,6 @@
 """The top-level functions on torch tensors. torch.compile traces it all."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from perceptops._call.library import (
 )
 from perceptops._call.numpy import NUMPY
 from perceptops._call.torch import export, gradients, kernels, private
-from perceptops._call.torch.attributes import schema_values
+from perceptops._call.torch.attributes import flattened, schema_values
 from perceptops._call.torch.schema import DTYPES, call_op, padded, type_name
 from perceptops._call.torch.short_way import run_unwatched
 from perceptops._operators import OPERATORS
@@ -31,6 +32,7 @@ def _is_ordinary(tensor: torch.Tensor) -> bool:
 
 class TorchLibrary(Library):
     name = "torch"
+    xp = torch
 
     def __init__(self, example: torch.Tensor) -> None:
         self._example = example
@@ -95,6 +97,28 @@ class TorchLibrary(Library):
     def is_free_to_read(self, array: torch.Tensor) -> bool:
         return not private.is_watched() and type(array) is torch.Tensor and array.is_cpu
 
+    def may_read(self, array: torch.Tensor) -> bool:
+        if torch.compiler.is_compiling() or private.is_tracing() or private.are_transforms_active():
+            return False
+        is_captured = array.is_cuda and torch.cuda.is_current_stream_capturing()
+        return not (
+            is_captured or array.is_meta or (type(array) is not torch.Tensor and private.is_fake(array))
+        )
+
+    def refuse_later(self, condition: torch.Tensor, message: str) -> bool:
+        if private.assert_in_graph is None or private.is_tracing() or export.writes_onnx():
+            return False
+        if not torch.compiler.is_compiling() and private.are_transforms_active():
+            return False
+        private.assert_in_graph(~condition, message)
+        return True
+
+    def numbers_in(self, attributes: dict[str, Any], name: str) -> Sequence[float]:
+        if not torch.compiler.is_dynamo_compiling():
+            return super().numbers_in(attributes, name)
+        items = flattened(attributes[name], name)
+        return items if all(isinstance(item, (int, float)) for item in items) else []
+
     def from_host(self, data: Any) -> torch.Tensor:
         if not isinstance(data, (np.ndarray, np.generic)):
             return torch.tensor(data, device=self.device)
@@ -112,12 +136,14 @@ class TorchLibrary(Library):
         return type_name(array.dtype)
 
     def convert(self, array: torch.Tensor, dtype: str) -> torch.Tensor:
-        if array.dtype == torch.uint64 and dtype != "float32":  # torch cannot clamp this type
+        if array.dtype == torch.uint64 and dtype.startswith("int"):  # torch cannot clamp this type
             signed = array.view(torch.int64)
             array = torch.where(signed < 0, torch.iinfo(torch.int64).max, signed)
         if dtype == "int32":
             limits = torch.iinfo(torch.int32)
-            array = array.long().clamp(limits.min, limits.max)
+            array = (array.nan_to_num() if array.dtype == torch.float64 else array.long()).clamp(
+                limits.min, limits.max
+            )
         return array.to(DTYPES[dtype])
 
     def describe(self, name: str, attributes: dict[str, Any], shapes: Shapes) -> list[Any]:

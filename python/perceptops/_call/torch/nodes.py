@@ -45,6 +45,16 @@ def node_call(
     return NodeCall(f"{DOMAIN}::{node.name}", inputs, spelled, len(node.outputs))
 
 
+def refuse_float64(operator: _native.Operator, dtypes: list[torch.dtype | None]) -> None:
+    """No node takes it, and a cast would round map coordinates."""
+    for port, dtype in zip(operator.inputs, dtypes, strict=False):
+        if dtype == torch.float64:
+            raise TypeError(
+                f"{operator.name}: {port.name}: cannot export float64 or wide integers to ONNX: "
+                "convert them to float32"
+            )
+
+
 def _choose(operator: _native.Operator, attributes: dict[str, Any], given: dict[str, Any]) -> _native.Node:
     names = RULES[operator.name].nodes or [
         name for name, node in NODES.items() if node.operator == operator.name

@@ -14,10 +14,11 @@ WriteNode = Callable[[dict[str, Any], list[Any]], list[Any]]
 
 @dataclass(frozen=True)
 class Rule:
-    gradient: Callable[..., Gradients] | None = None
-    """From autograd's context and each output's gradient to each input's. Without it the op refuses.
+    gradient: Callable[..., Gradients | None] | None = None
+    """From autograd's context and each output's gradient to each input's, or to None for a refusal.
 
-    The context has `attributes`, the inputs' `shapes` and `dtypes`, `needed` and `saved_tensors`.
+    Without it the op always refuses. The context has `attributes`, the inputs' `shapes` and `dtypes`,
+    `needed` and `saved_tensors`.
     """
 
     saved: Callable[[Sequence[Any], Sequence[Any]], Sequence[Any]] = lambda _inputs, _outputs: ()

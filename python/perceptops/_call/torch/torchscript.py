@@ -13,7 +13,7 @@ import torch
 
 from perceptops import _native
 from perceptops._call.library import output_shapes
-from perceptops._call.torch.nodes import node_call
+from perceptops._call.torch.nodes import node_call, refuse_float64
 from perceptops._call.torch.rules import RULES
 from perceptops._call.torch.schema import as_results, op_name, split_arguments
 
@@ -25,6 +25,8 @@ def register(operator: _native.Operator) -> None:
     def symbolic(g: Any, *arguments: Any) -> Any:
         attributes, inputs = split_arguments(operator, [_unpacked(value) for value in arguments])
         attributes = {name: _constant(value) for name, value in attributes.items()}
+        _, given = split_arguments(operator, [_unpacked(value) for value in g.original_node.inputs()])
+        refuse_float64(operator, [None if value is None else value.type().dtype() for value in given])
         inputs = [_without_float64(g, value) for value in inputs]
         traced = [output.type() for output in g.original_node.outputs()]
         write_node = partial(_node, g, operator, traced[0].dtype())
@@ -53,7 +55,7 @@ def _constant(value: Any) -> Any:
 
 
 def _without_float64(g: Any, value: Any) -> Any:
-    """No op ever gets float64, but this exporter turns some float32 arithmetic with traced sizes into it."""
+    """This exporter turns some float32 arithmetic with traced sizes into float64."""
     if value is None or value.type().dtype() != torch.float64:
         return value
     return g.op("Cast", value, to_i=_ONNX_FLOAT32)

@@ -172,6 +172,32 @@ def _decode_boxes() -> Sample:
     return Sample("DecodeBbox3DPlugin", {**shared, "score_thresh": 0.5}, inputs, expected)
 
 
+def _stand_ins() -> list[Sample]:
+    upright, rotated = np.sort(_uniform(300, 2, 2), 2).reshape(BATCH, 300, 4), _uniform(300, 5, low=1, high=9)
+    scores = _uniform(300, 1)
+    rule: dict[str, Any] = {
+        "iou_threshold": 0.45,
+        "score_threshold": None,
+        "max_output_boxes": 300,
+        "strict": True,
+    }
+    return [
+        Sample(
+            node,
+            {"iou_threshold": 0.45},
+            {"boxes": boxes, "scores": scores[..., 0]},
+            [
+                found.count,
+                np.where(np.arange(300) < found.count[:, None], found.indices, -1).astype(np.int64),
+            ],
+        )
+        for node, boxes, found in [
+            ("PerceptopsTorchvisionNMS", upright, perceptops.nms(upright, scores, **rule)),
+            ("PerceptopsMmcvRotatedNMS", rotated, perceptops.nms_rotated(rotated, scores, **rule)),
+        ]
+    ]
+
+
 def _rotated_iou() -> Sample:
     a, b = _uniform(8, 5, high=3)
     return Sample(
@@ -240,5 +266,6 @@ def samples() -> list[Sample]:
         _decode_boxes(),
         _rotated_iou(),
         *_rotated_nms(),
+        *_stand_ins(),
         *_pictures(),
     ]

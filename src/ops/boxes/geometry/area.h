@@ -2,7 +2,7 @@
 
 #include "ops/boxes/geometry/box.h"
 
-// The IoU of two rotated boxes, for T of float, double or a CPU's vector. So it has no branches.
+// The overlap of two rotated boxes, for T of float, double or a CPU's vector. So it has no branches.
 //
 // Press b's outline into a's rectangle: the result encloses just what they share, and its area is the
 // integral of x dy. That changes smoothly with every input, so collinear edges and shared corners are no
@@ -118,16 +118,47 @@ PERCEPTOPS_SHARED T shared_area(const BoxOf<T>& a, const BoxOf<T>& b, const Sigh
 /// Divides in place of 0. It is far below the ratio of any two sides that are measured in float32.
 inline constexpr float kLeastSine = 0x1p-100F;
 
-/// For boxes that meet(). It is by volume, which flat boxes turn into their area.
 template <class T>
-PERCEPTOPS_SHARED T iou_of(const BoxOf<T>& a, const BoxOf<T>& b, const Sight<T>& seen) {
+PERCEPTOPS_SHARED T volume_of(const BoxOf<T>& box) {
+  return box.length * box.width * box.height;
+}
+
+/// For boxes that meet(). Flat boxes turn it into their shared area.
+template <class T>
+PERCEPTOPS_SHARED T shared_volume(const BoxOf<T>& a, const BoxOf<T>& b, const Sight<T>& seen) {
   T tiny = T{} + kLeastSine;
   if constexpr (std::is_same_v<T, double>) tiny = 0x1p-400;
   const T area = shared_area(a, b, seen, 1 / most_of(seen.cos, tiny), 1 / most_of(seen.sin, tiny));
-  const T size_a = a.length * a.width * a.height;
-  const T size_b = b.length * b.width * b.height;
-  const T shared = least_of(area * shared_length(a.height, b.height, b.z - a.z), least_of(size_a, size_b));
-  return shared > 0 ? shared / (size_a + (size_b - shared)) : T{};
+  return least_of(area * shared_length(a.height, b.height, b.z - a.z), least_of(volume_of(a), volume_of(b)));
+}
+
+PERCEPTOPS_SHARED bool ignores_union(Overlap overlap) {
+  return overlap == Overlap::kArea || overlap == Overlap::kIof;
+}
+
+/// Any measure but ProbIoU, for boxes that meet().
+template <class T>
+PERCEPTOPS_SHARED T overlap_of(Overlap overlap, const BoxOf<T>& a, const BoxOf<T>& b, const Sight<T>& seen) {
+  const T shared = shared_volume(a, b, seen);
+  if (!ignores_union(overlap)) return shared > 0 ? shared / (volume_of(a) + (volume_of(b) - shared)) : T{};
+
+  // A box inside another is covered exactly, however much larger that one is.
+  const auto [x, y, cos, sin] = seen;
+  const auto along = magnitude_of(x * cos + y * sin) + (a.length * cos + a.width * sin) <= b.length;
+  const auto across = magnitude_of(y * cos - x * sin) + (a.length * sin + a.width * cos) <= b.width;
+  const T area = (along & across) ? volume_of(a) : most_of(shared, T{});
+  return overlap == Overlap::kArea ? area : area / volume_of(a);
+}
+
+/// Whether a pair is too delicate for float32. Without the union, the smaller box sets the scale of errors.
+template <class T>
+PERCEPTOPS_SHARED auto needs_double(Overlap overlap, const BoxOf<T>& a, const BoxOf<T>& b) {
+  const T longest = most_of(most_of(a.length, a.width), most_of(b.length, b.width));
+  const T shortest = least_of(least_of(a.length, a.width), least_of(b.length, b.width));
+  const auto delicate = a.delicate + b.delicate != 0;
+  return ignores_union(overlap)
+             ? static_cast<decltype(delicate)>(delicate | (longest > kMostRatio * shortest))
+             : delicate;
 }
 
 }  // namespace perceptops::rotated

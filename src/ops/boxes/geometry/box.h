@@ -18,13 +18,16 @@ struct alignas(sizeof(T) > 16 ? sizeof(T) : 16) BoxOf {
   T length, width, cos, sin;
   T z, height;  ///< 0 and 1 where the measure is flat.
   T angle;
-  T delicate;  ///< 1 for a box too thin, small or large to be measured in float32, and otherwise 0.
+  T delicate;  ///< Not 0 for a box too thin, small, large or far to be measured in float32.
 };
 
 using Box = BoxOf<float>;
 
 inline constexpr int kFlatWidth = 5;
 inline constexpr int kSolidWidth = 7;
+
+/// An overlap's error in float32 is up to 3e-7 times the ratio of the sides.
+inline constexpr float kMostRatio = 100;
 
 /// The angle in units of 2^-64 turns, good to 2^-40 turns for any finite angle.
 PERCEPTOPS_SHARED std::uint64_t phase_of(float angle) {
@@ -47,8 +50,7 @@ PERCEPTOPS_SHARED std::uint64_t phase_of(float angle) {
 
 /// By IEEE operations alone: the two devices' libraries differ in the last bits.
 template <class T>
-PERCEPTOPS_SHARED void set_direction(BoxOf<T>& box, float angle) {
-  const std::uint64_t phase = phase_of(angle);
+PERCEPTOPS_SHARED void set_direction(BoxOf<T>& box, std::uint64_t phase) {
   const auto quadrant = static_cast<std::uint32_t>((phase + (std::uint64_t{1} << 61)) >> 62);
   const T rest =
       static_cast<T>(static_cast<std::int64_t>(phase << 2)) * static_cast<T>(1.5707963267948966 * 0x1p-64);
@@ -68,21 +70,31 @@ PERCEPTOPS_SHARED void set_direction(BoxOf<T>& box, float angle) {
 }
 
 /// A box as it is stored.
-struct Row {
-  float x, y, length, width, angle;
-  float z = 0;
-  float height = 1;
+template <class T>
+struct RowOf {
+  T x, y, length, width, angle;
+  T z = 0;
+  T height = 1;
 };
+
+using Row = RowOf<float>;
 
 /// Reads a row of `width` values, which stand `step` apart.
 template <class T>
-PERCEPTOPS_SHARED Row load_row(const T* values, std::int64_t step, std::int64_t width, Overlap overlap) {
+PERCEPTOPS_SHARED auto load_row(const T* values, std::int64_t step, std::int64_t width, Overlap overlap) {
+  const auto number = [](T stored) {
+    if constexpr (std::is_floating_point_v<T>) {
+      return stored;
+    } else {
+      return to_float(stored);
+    }
+  };
   const T* sizes = values + (width == kFlatWidth ? 2 : 3) * step;
-  Row row{to_float(values[0]), to_float(values[step]), to_float(sizes[0]), to_float(sizes[step]),
-          to_float(sizes[(width == kFlatWidth ? 2 : 3) * step])};
+  RowOf<decltype(number(T{}))> row{number(values[0]), number(values[step]), number(sizes[0]),
+                                   number(sizes[step]), number(sizes[(width == kFlatWidth ? 2 : 3) * step])};
   if (overlap == Overlap::kIou3d) {
-    row.z = to_float(values[2 * step]);
-    row.height = to_float(sizes[2 * step]);
+    row.z = number(values[2 * step]);
+    row.height = number(sizes[2 * step]);
   }
   return row;
 }
@@ -119,21 +131,24 @@ PERCEPTOPS_SHARED void set_gaussian_hull(Box& box, float least) {
   box.extent_y = std::sqrt(along * box.sin * box.sin + across * box.cos * box.cos);
 }
 
+/// A box that is not valid overlaps nothing.
+template <class T>
+PERCEPTOPS_SHARED bool is_valid(const RowOf<T>& row) {
+  const T zero_if_finite =
+      row.x * 0 + row.y * 0 + row.z * 0 + row.length * 0 + row.width * 0 + row.height * 0 + row.angle * 0;
+  return zero_if_finite == 0 && row.length > 0 && row.width > 0 && row.height > 0;
+}
+
 /// The hull serves to find overlaps of at least `least`.
 PERCEPTOPS_SHARED Box make_box(const Row& row, Overlap overlap, float least = 0) {
   Box box{row.x, row.y, 0, 0, row.length, row.width, 1, 0, row.z, row.height, row.angle, 0};
-  const float zero_if_finite =
-      row.x * 0 + row.y * 0 + row.z * 0 + row.length * 0 + row.width * 0 + row.height * 0 + row.angle * 0;
-  if (!(zero_if_finite == 0 && row.length > 0 && row.width > 0 && row.height > 0)) {
+  if (!is_valid(row)) {
     box.extent_x = box.extent_y = float_from_bits(~kSignBit);
     return box;
   }
-  set_direction(box, row.angle);
+  set_direction(box, phase_of(row.angle));
 
-  // An overlap's error in float32 is up to 3e-7 times the ratio of the sides, and ProbIoU takes fourth
-  // powers.
-  constexpr float kMostRatio = 100;
-  constexpr float kMostSize = 1e8F;
+  constexpr float kMostSize = 1e8F;  // ProbIoU takes fourth powers
   const float longer = row.length > row.width ? row.length : row.width;
   const float shorter = row.length > row.width ? row.width : row.length;
   const bool ordinary = longer <= kMostRatio * shorter && longer < kMostSize && row.height < kMostSize &&

@@ -2,8 +2,9 @@
 
 #include "core/shared_math.h"
 #include "ops/boxes/geometry/area.h"
+#include "ops/boxes/geometry/wide_row.h"
 
-// The three measures of one pair of boxes, with the same bits on the CPU and the GPU.
+// The measures of one pair of boxes, with the same bits on the CPU and the GPU.
 namespace perceptops::rotated {
 
 /// Two boxes as Gaussians, in sums that cannot cancel.
@@ -57,30 +58,25 @@ template <class T>
 PERCEPTOPS_SHARED T measure_in(Overlap overlap, const BoxOf<T>& a, const BoxOf<T>& b) {
   if (overlap == Overlap::kProbIou) return probiou_of(a, b);
   const Sight<T> seen = sight_of(a, b);
-  return meet(a, b, seen) ? iou_of(a, b, seen) : 0;
+  return meet(a, b, seen) ? overlap_of(overlap, a, b, seen) : 0;
 }
 
 PERCEPTOPS_SHARED Row row_of(const Box& box) {
   return {box.x, box.y, box.length, box.width, box.angle, box.z, box.height};
 }
 
-PERCEPTOPS_SHARED BoxOf<double> widened(const Row& row) {
-  BoxOf<double> box{row.x, row.y, 0, 0, row.length, row.width, 1, 0, row.z, row.height, row.angle, 0};
-  set_direction(box, row.angle);
-  return box;
-}
-
 /// Rare, and kept out of line so that it costs a kernel no registers.
+template <class T>
 #ifdef __CUDACC__
 __host__ __device__ __noinline__
 #endif
-    inline float measure_in_double(Overlap overlap, Row a, Row b) {
-  return static_cast<float>(measure_in(overlap, widened(a), widened(b)));
+    inline float measure_in_double(Overlap overlap, RowOf<T> a, RowOf<T> b) {
+  return static_cast<float>(measure_in(overlap, wide_box(widened(a)), wide_box(widened(b))));
 }
 
-/// From 0 to 1. Neither box is one that overlaps nothing.
+/// Neither box is one that overlaps nothing.
 PERCEPTOPS_SHARED float measure(Overlap overlap, const Box& a, const Box& b) {
-  if (a.delicate + b.delicate != 0) return measure_in_double(overlap, row_of(a), row_of(b));
+  if (needs_double(overlap, a, b)) return measure_in_double(overlap, row_of(a), row_of(b));
   return measure_in(overlap, a, b);
 }
 

@@ -1,8 +1,7 @@
 #include "core/workspace.h"
 #include "cpu/team.h"
-#include "ops/boxes/geometry/measure.h"
 #include "ops/boxes/iou/cpu_kernels.h"
-#include "ops/boxes/iou/problem.h"
+#include "ops/boxes/iou/rules.h"
 
 // The boxes of b are made ready once. Each box of a then meets a vector of them at a time, and most vectors
 // end at the test of their hulls.
@@ -10,6 +9,7 @@ namespace perceptops::rotated {
 namespace {
 
 constexpr std::int64_t kNanosecondsPerBox = 30;
+constexpr std::int64_t kNanosecondsPerGradient = 200;
 
 /// A row is cut into parts of so many columns, whose boxes stay in the cache from row to row.
 constexpr std::int64_t kPartColumns = 4096;
@@ -38,8 +38,7 @@ void run_aligned(const Problem& p, const Call& call, const CpuKernels& kernels) 
           fill(a, p.a, number, p.overlap);
           fill(b, p.b, number, p.overlap);
           const std::int64_t first = number * Group::kBoxes;
-          kernels.measure_pairs(p.overlap, a, b, std::min<std::int64_t>(p.a.count - first, Group::kBoxes),
-                                p.output + first);
+          kernels.measure_pairs(p, a, b, first, std::min<std::int64_t>(p.a.count - first, Group::kBoxes));
         }
       });
 }
@@ -61,16 +60,26 @@ void run(const Problem& p, const Call& call) {
     for (std::int64_t i = begin; i < end; ++i) {
       const std::int64_t row = i % p.a.count;
       const std::int64_t first = i / p.a.count * kPartColumns;
-      kernels.measure_row(p.overlap, p.a.at(row, p.overlap), scratch.groups + first / Group::kBoxes,
-                          std::min(kPartColumns, p.b.count - first), p.output + row * p.b.count + first);
+      kernels.measure_row(p, p.a.at(row, p.overlap), row, scratch.groups, first,
+                          std::min(first + kPartColumns, p.b.count));
     }
+  });
+}
+
+void run_gradient(const GradientProblem& p, const Call& call) {
+  const cpu::Team team(call.context, p.a.count * kNanosecondsPerGradient);
+  team.parallel_ranges(p.a.count, [&](std::int64_t begin, std::int64_t end, int /*member*/) {
+    for (std::int64_t row = begin; row < end; ++row) write_gradients(p, row);
   });
 }
 
 }  // namespace
 
-float measure_singly(Overlap overlap, const Box& a, const Box& b) { return measure(overlap, a, b); }
+float measure_singly(const Problem& p, const Box& a, std::int64_t row, const Box& b, std::int64_t column) {
+  return measure_pair(p, a, row, b, column);
+}
 
 const Backend<Problem> kCpuBackend{.kernels = {}, .workspace_size = size_of_scratch<Scratch>, .run = run};
+const Backend<GradientProblem> kCpuGradient{.kernels = {}, .workspace_size = nullptr, .run = run_gradient};
 
 }  // namespace perceptops::rotated

@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "cpu/isa.h"
-#include "ops/boxes/geometry/box.h"
+#include "ops/boxes/iou/problem.h"
 
 namespace perceptops::rotated {
 
@@ -28,15 +28,17 @@ struct alignas(64) Group {
   }
 };
 
-/// measure(), for the pairs that vectors do not serve.
-float measure_singly(Overlap overlap, const Box& a, const Box& b);
+/// measure_pair(), for the pairs that vectors do not serve.
+float measure_singly(const Problem& p, const Box& a, std::int64_t row, const Box& b, std::int64_t column);
 
 struct CpuKernels {
-  /// Measures one box against the first `count` of the groups' boxes.
-  void (*measure_row)(Overlap overlap, const Box& a, const Group* b, std::int64_t count, float* output);
+  /// Measures a row's box against the groups' boxes from `first`, where a group starts, to `end`.
+  void (*measure_row)(const Problem& p, const Box& a, std::int64_t row, const Group* b, std::int64_t first,
+                      std::int64_t end);
 
-  /// Measures the first `count` boxes of two groups, place by place.
-  void (*measure_pairs)(Overlap overlap, const Group& a, const Group& b, std::int64_t count, float* output);
+  /// Measures the first `count` boxes of two groups that start at `row`, place by place.
+  void (*measure_pairs)(const Problem& p, const Group& a, const Group& b, std::int64_t row,
+                        std::int64_t count);
 };
 
 }  // namespace perceptops::rotated

@@ -36,33 +36,37 @@ PERCEPTOPS_SIMD std::uint32_t measure_lanes(Overlap overlap, const BoxOf<Floats>
   if (left != 0 && overlap != Overlap::kProbIou) {
     const Sight<Floats> seen = sight_of(a, b);
     const Ints met = near & meet(a, b, seen);
-    if (cpu::any(met)) result = met ? iou_of(a, b, seen) : Floats{};
-    left &= cpu::lanes_where(a.delicate + b.delicate != 0);
+    if (cpu::any(met)) result = met ? overlap_of(overlap, a, b, seen) : Floats{};
+    left &= cpu::lanes_where(needs_double(overlap, a, b));
   }
   cpu::store_floats(output, result, count);
   return left;
 }
 
-void measure_row(Overlap overlap, const Box& a, const Group* b, std::int64_t count, float* output) {
+void measure_row(const Problem& p, const Box& a, std::int64_t row, const Group* b, std::int64_t start,
+                 std::int64_t end) {
+  const Overlap overlap = p.overlap;
+  float* output = p.output + row * p.b.count;
   const BoxOf<Floats> lanes = splat_box(a);
-  for (std::int64_t at = 0; at < count; at += kLanes) {
+  for (std::int64_t at = start; at < end; at += kLanes) {
     const Group& group = b[at / Group::kBoxes];
     const auto first = static_cast<int>(at % Group::kBoxes);
-    std::uint32_t left = measure_lanes(overlap, lanes, load_boxes(group, first), count - at, output + at);
+    std::uint32_t left = measure_lanes(overlap, lanes, load_boxes(group, first), end - at, output + at);
     for (; left != 0; left &= left - 1) {
       const int lane = std::countr_zero(left);
-      output[at + lane] = measure_singly(overlap, a, group.get(first + lane));
+      output[at + lane] = measure_singly(p, a, row, group.get(first + lane), at + lane);
     }
   }
 }
 
-void measure_pairs(Overlap overlap, const Group& a, const Group& b, std::int64_t count, float* output) {
+void measure_pairs(const Problem& p, const Group& a, const Group& b, std::int64_t row, std::int64_t count) {
+  float* output = p.output + row;
   for (int first = 0; first < count; first += kLanes) {
     std::uint32_t left =
-        measure_lanes(overlap, load_boxes(a, first), load_boxes(b, first), count - first, output + first);
+        measure_lanes(p.overlap, load_boxes(a, first), load_boxes(b, first), count - first, output + first);
     for (; left != 0; left &= left - 1) {
       const int place = first + std::countr_zero(left);
-      output[place] = measure_singly(overlap, a.get(place), b.get(place));
+      output[place] = measure_singly(p, a.get(place), row + place, b.get(place), row + place);
     }
   }
 }

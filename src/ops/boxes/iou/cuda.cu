@@ -4,8 +4,7 @@
 #include "cuda/collectives.cuh"
 #include "cuda/divisor.cuh"
 #include "cuda/launch.cuh"
-#include "ops/boxes/geometry/measure.h"
-#include "ops/boxes/iou/problem.h"
+#include "ops/boxes/iou/rules.h"
 
 namespace perceptops::rotated {
 namespace {
@@ -13,7 +12,9 @@ namespace {
 constexpr int kThreads = 256;
 constexpr int kTileRows = 32;  // a bit for each in a word
 constexpr int kResidentBlocks = 4;
+constexpr int kGradientThreads = 64;  // a few thousand pairs then spread over the multiprocessors
 
+template <bool kWide>
 __global__ __launch_bounds__(kThreads, kResidentBlocks) void measure_tiles(const __grid_constant__ Problem p,
                                                                            cuda::Divisor tiles_across) {
   __shared__ Box boxes[kThreads + kTileRows];  // the columns', then the rows'
@@ -27,8 +28,8 @@ __global__ __launch_bounds__(kThreads, kResidentBlocks) void measure_tiles(const
   cuda::await_previous_kernel();
 #pragma unroll 1
   for (int i = threadIdx.x; i < kThreads + kTileRows; i += kThreads) {
-    boxes[i] =
-        (i < kThreads ? p.b : p.a).at(i < kThreads ? first_column + i : first_row + i - kThreads, p.overlap);
+    boxes[i] = (i < kThreads ? p.b : p.a)
+                   .at<kWide>(i < kThreads ? first_column + i : first_row + i - kThreads, p.overlap);
   }
   __syncthreads();
 
@@ -51,7 +52,8 @@ __global__ __launch_bounds__(kThreads, kResidentBlocks) void measure_tiles(const
   for (unsigned i = threadIdx.x; i < total; i += kThreads) {
     const unsigned row = queue[i] / kThreads;
     const unsigned column = queue[i] % kThreads;
-    const float value = measure(p.overlap, rows[row], boxes[column]);
+    const float value =
+        measure_pair<kWide>(p, rows[row], first_row + row, boxes[column], first_column + column);
     if (value != 0) tile[row * p.b.count + column] = value;
   }
 }
@@ -62,19 +64,31 @@ __global__ __launch_bounds__(kThreads) void measure_pairs(const __grid_constant_
   if (row >= p.a.count) return;
   const Box a = p.a.at(row, p.overlap);
   const Box b = p.b.at(row, p.overlap);
-  p.output[row] = hulls_touch(a, b) ? measure(p.overlap, a, b) : 0;
+  p.output[row] = hulls_touch(a, b) ? measure_pair(p, a, row, b, row) : 0;
 }
 
 void run(const Problem& p, const Call& call) {
   const cuda::Launcher launch(call);
   if (p.aligned) return launch(measure_pairs, {ceil_div(p.a.count, kThreads), kThreads}, p);
   const std::int64_t tiles_across = ceil_div(p.b.count, kThreads);
-  launch(measure_tiles, {ceil_div(p.a.count, kTileRows) * tiles_across, kThreads}, p,
-         cuda::Divisor(tiles_across));
+  launch(p.a.is_wide() || p.b.is_wide() ? measure_tiles<true> : measure_tiles<false>,
+         {ceil_div(p.a.count, kTileRows) * tiles_across, kThreads}, p, cuda::Divisor(tiles_across));
+}
+
+__global__ __launch_bounds__(kGradientThreads) void differentiate_pairs(
+    const __grid_constant__ GradientProblem p) {
+  cuda::await_previous_kernel();
+  if (const std::int64_t row = cuda::grid_thread(); row < p.a.count) write_gradients(p, row);
+}
+
+void run_gradient(const GradientProblem& p, const Call& call) {
+  const cuda::Launcher launch(call);
+  launch(differentiate_pairs, {ceil_div(p.a.count, kGradientThreads), kGradientThreads}, p);
 }
 
 }  // namespace
 
 const Backend<Problem> kCudaBackend{{}, nullptr, run};
+const Backend<GradientProblem> kCudaGradient{{}, nullptr, run_gradient};
 
 }  // namespace perceptops::rotated

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <span>
 #include <string_view>
 
 #include "core/argument.h"
@@ -9,10 +10,13 @@
 // What the descriptions of rotated IoU and rotated NMS have in common.
 namespace perceptops::rotated {
 
-inline constexpr std::array<std::string_view, 3> kOverlapNames{"iou", "iou3d", "probiou"};
+inline constexpr std::array<std::string_view, 5> kOverlapNames{"iou", "iou3d", "probiou", "area", "iof"};
 
-inline void check_overlap(Overlap overlap) {
-  expect_between("overlap", static_cast<int>(overlap), 0, std::ssize(kOverlapNames) - 1);
+/// Suppression takes only the measures that are symmetric and at most 1.
+inline constexpr auto kNmsOverlapNames = std::span(kOverlapNames).first<3>();
+
+inline void check_overlap(Overlap overlap, std::span<const std::string_view> names) {
+  expect_between("overlap", static_cast<int>(overlap), 0, std::ssize(names) - 1);
 }
 
 /// Rejects rows, along the last axis, that hold no box for this measure.

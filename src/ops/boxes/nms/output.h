@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "ops/boxes/float64.h"
 #include "ops/boxes/nms/geometry.h"
 
 // Writes the rows of a Form.
@@ -63,7 +64,7 @@ PERCEPTOPS_SHARED void fill(void* data, DType dtype, std::int64_t first, std::in
     } else if (dtype == DType::kInt64) {
       static_cast<std::int64_t*>(data)[i] = value;
     } else {
-      store_float(data, dtype, i, static_cast<float>(value));
+      store_double(data, dtype, i, value);
     }
   }
 }

@@ -27,14 +27,16 @@ PERCEPTOPS_SHARED Box load_box(const View& view, std::int64_t at) {
 }
 
 /// A NaN spreads to both ends of its axis.
-PERCEPTOPS_SHARED void sort_pair(float& low, float& high) {
-  const float a = low;
-  const float b = high;
-  low = a < b || is_nan(a) ? a : b;
-  high = a > b || is_nan(a) ? a : b;
+template <class T>
+PERCEPTOPS_SHARED void sort_pair(T& low, T& high) {
+  const T a = low;
+  const T b = high;
+  low = a < b || is_nan(static_cast<float>(a)) ? a : b;
+  high = a > b || is_nan(static_cast<float>(a)) ? a : b;
 }
 
-PERCEPTOPS_SHARED Box sorted_corners(Box box) {
+template <class Corners>
+PERCEPTOPS_SHARED Corners sorted_corners(Corners box) {
   sort_pair(box.x1, box.x2);
   sort_pair(box.y1, box.y2);
   return box;
@@ -55,17 +57,24 @@ struct Upright {
 
   /// A candidate's corners, in the order that they came in.
   [[nodiscard]] PERCEPTOPS_SHARED Box decode(const Problem& p, const Candidate& candidate) const {
-    Box box = load_box(p.boxes, box_offset(p, candidate));
+    return corners_of(load_box(p.boxes, box_offset(p, candidate)),
+                      [&] { return load_box(anchors, offset_in(anchors, candidate)); });
+  }
+
+  /// The same from its four values, in float32 or float64.
+  template <class Corners, class LoadAnchor>
+  [[nodiscard]] PERCEPTOPS_SHARED Corners corners_of(Corners box, const LoadAnchor& load_anchor) const {
     const bool centered = format == BoxFormat::kCenter;
     if (anchors.present()) [[unlikely]] {
-      const Box prior = load_box(anchors, offset_in(anchors, candidate));
+      const Corners prior = load_anchor();
       if (!centered) {
-        const Box a = sorted_corners(box);
-        const Box b = sorted_corners(prior);
+        const Corners a = sorted_corners(box);
+        const Corners b = sorted_corners(prior);
         return {a.x1 + b.x1, a.y1 + b.y1, a.x2 + b.x2, a.y2 + b.y2};
       }
-      box = {box.x1 * prior.x2 + prior.x1, box.y1 * prior.y2 + prior.y1, shared_exp(box.x2) * prior.x2,
-             shared_exp(box.y2) * prior.y2};
+      box = {box.x1 * prior.x2 + prior.x1, box.y1 * prior.y2 + prior.y1,
+             shared_exp(static_cast<float>(box.x2)) * prior.x2,
+             shared_exp(static_cast<float>(box.y2)) * prior.y2};
     }
     if (!centered) return box;
     return {box.x1 - box.x2 * 0.5F, box.y1 - box.y2 * 0.5F, box.x1 + box.x2 * 0.5F, box.y1 + box.y2 * 0.5F};

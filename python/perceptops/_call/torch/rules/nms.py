@@ -46,6 +46,5 @@ RULES = {
         export=_export,
         export_torchscript=_export_torchscript,
     ),
-    "onnx_nms": Rule(),
     "torchvision_nms": Rule(),
 }

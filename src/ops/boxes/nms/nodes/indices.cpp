@@ -1,9 +1,9 @@
-// The two kinds of suppression that answer with indices alone: ONNX's and torchvision's.
+// The kinds of suppression that answer with indices alone: ONNX's, torchvision's and mmcv's.
 
 #include <limits>
 
+#include "ops/boxes/nms/float64/backends.h"
 #include "ops/boxes/nms/op_parts.h"
-#include "ops/boxes/nms/upright.h"
 
 namespace perceptops {
 namespace nms {
@@ -97,66 +97,102 @@ struct OnnxDescription {
   }
 };
 
-struct TorchvisionNms {
+struct StandIn {
   float iou_threshold = 0.5F;
 };
 
-/// Every box is a candidate, and a NaN score the best, as torch.sort has it.
-struct TorchvisionDescription {
-  using Op = TorchvisionNms;
-  static constexpr std::string_view kName = "torchvision_nms";
+/// What the stand-ins for other libraries' functions share: a score for each box, and no limit on the boxes
+/// that stay. Every tensor may have a batch axis in front.
+template <int kWidth>
+struct StandInDescription {
+  using Op = StandIn;
   static constexpr bool kInternal = true;
   static constexpr std::tuple kFields{Field{"iou_threshold", &Op::iou_threshold}};
-  static constexpr auto* kCpu = &kCpuBackend;
-  static constexpr auto* kCuda = &kCudaBackend;
 
   static Signature signature() {
-    return {{{.name = "boxes", .types = float_types(), .strided = true},
-             {.name = "scores", .types = float_types(), .strided = true},
+    return {{{.name = "boxes", .types = all_float_types(), .strided = true},
+             {.name = "scores", .types = all_float_types(), .strided = true},
              {.name = "idxs",
-              .types = {DType::kInt32, DType::kInt64},
+              .types = {DType::kInt32, DType::kFloat32, DType::kInt64},
               .presence = Presence::kOptional,
               .strided = true}},
             indices_ports()};
   }
 
-  static std::vector<Node> nodes() { return {}; }
+  static Node node(std::string_view name) {
+    return {.name = name,
+            .inputs = {{"boxes"}, {"scores"}, {"idxs", Presence::kOptional}},
+            .output_count = 2,
+            .attributes = {{"iou_threshold", "iou_threshold"}}};
+  }
 
   static void check(const Op& op) { check_thresholds(kNoThreshold, op.iou_threshold); }
 
   static std::vector<SymbolicShape> shapes(const Op& /*op*/, std::span<const Argument> in) {
     const Argument& boxes = in[0];
-    boxes.expect_rank(2, "[N,4]");
-    boxes.expect_shape({boxes[0], 4}, "[N,4]");
-    boxes.expect_at_most(boxes[0], kMaxIndexed, "N");
-    in[1].expect_shape({boxes[0]}, "[N]");
-    if (in[2].present) in[2].expect_shape({boxes[0]}, "[N]");
-    return {{1}, {boxes[0]}};
+    if (boxes.rank() != 3) boxes.expect_rank(2, text("[N,", kWidth, "]"));
+    if (!boxes[boxes.rank() - 1].may_equal(kWidth)) boxes.reject_shape(text("shape [N,", kWidth, "]"));
+    const SymbolicShape rows(boxes.shape.begin(), boxes.shape.end() - 1);
+    for (const Dim& size : rows) boxes.expect_at_most(size, kMaxIndexed, "N");
+    in[1].expect_shape(rows, "[N]");
+    if (in[2].present) in[2].expect_shape(rows, "[N]");
+    return {{boxes.rank() == 3 ? boxes[0] : Dim(1)}, rows};
   }
 
-  static Task<Upright> problem(const Op& op, std::span<const Input> in, std::span<const Output> out) {
-    const auto view = [](const Input& tensor) {
+  static Problem problem_without_geometry(const Op& op, std::span<const Input> in,
+                                          std::span<const Output> out) {
+    const int axis = in[1].shape.rank() - 1;
+    const auto view = [axis](const Input& tensor) {
       if (!tensor.present()) return View{};
       const Shape strides = strides_of(tensor);
       return View{.data = tensor.data,
                   .dtype = tensor.dtype,
-                  .anchor_step = strides[0],
+                  .image_step = axis > 0 ? strides[0] : 0,
+                  .anchor_step = strides[axis],
                   .value_step = strides[strides.rank() - 1]};
     };
-    const auto count = static_cast<std::int32_t>(in[0].shape[0]);
-    return {{.rules = {.score_threshold = kNoThreshold,
-                       .iou_threshold = op.iou_threshold,
-                       .max_output_boxes = count,
-                       .strict = true,
-                       .nan_first = true},
-             .batch = 1,
-             .anchor_count = count,
-             .class_count = 1,
-             .boxes = view(in[0]),
-             .scores = view(in[1]),
-             .labels = view(in[2]),
-             .out = indices_form(out)},
-            {.sorts_corners = false}};
+    const auto count = static_cast<std::int32_t>(in[1].shape[axis]);
+    Problem p{.rules = {.score_threshold = kNoThreshold,
+                        .iou_threshold = op.iou_threshold,
+                        .max_output_boxes = count,
+                        .strict = true},
+              .batch = axis > 0 ? in[1].shape[0] : 1,
+              .anchor_count = count,
+              .class_count = 1,
+              .boxes = view(in[0]),
+              .scores = view(in[1]),
+              .labels = view(in[2]),
+              .out = indices_form(out)};
+    p.out.box_width = kWidth;
+    return p;
+  }
+};
+
+/// A NaN score is the best, as torch.sort has it. Classes in float32 are told apart by their bits.
+struct TorchvisionDescription : StandInDescription<4> {
+  static constexpr std::string_view kName = "torchvision_nms";
+  static constexpr auto* kCpu = &kCpuForAllTypes;
+  static constexpr auto* kCuda = &kCudaForAllTypes;
+
+  static std::vector<Node> nodes() { return {node("PerceptopsTorchvisionNMS")}; }
+
+  static Task<Upright> problem(const Op& op, std::span<const Input> in, std::span<const Output> out) {
+    Problem p = problem_without_geometry(op, in, out);
+    p.rules.nan_first = true;
+    if (p.labels.dtype == DType::kFloat32) p.labels.dtype = DType::kInt32;
+    return {p, {.sorts_corners = false}};
+  }
+};
+
+struct MmcvDescription : StandInDescription<rotated::kFlatWidth> {
+  static constexpr std::string_view kName = "mmcv_rotated_nms";
+  static constexpr auto* kCpu = &rotated_nms::kCpuForAllTypes;
+  static constexpr auto* kCuda = &rotated_nms::kCudaForAllTypes;
+
+  static std::vector<Node> nodes() { return {node("PerceptopsMmcvRotatedNMS")}; }
+
+  static rotated_nms::Task problem(const Op& op, std::span<const Input> in, std::span<const Output> out) {
+    return {problem_without_geometry(op, in, out)};
   }
 };
 
@@ -164,6 +200,6 @@ struct TorchvisionDescription {
 
 }  // namespace nms
 
-PERCEPTOPS_OPERATORS(nms::OnnxDescription, nms::TorchvisionDescription);
+PERCEPTOPS_OPERATORS(nms::OnnxDescription, nms::TorchvisionDescription, nms::MmcvDescription);
 
 }  // namespace perceptops

@@ -1,5 +1,5 @@
-#include "ops/boxes/nms/rotated.h"
 #include "ops/boxes/iou/op_parts.h"
+#include "ops/boxes/nms/float64/backends.h"
 #include "ops/boxes/nms/nodes/mmdeploy.h"
 #include "perceptops/nms.h"
 #include "perceptops/rotated_nms.h"
@@ -14,8 +14,8 @@ constexpr Presence kOptional = Presence::kOptional;
 constexpr std::int64_t kMaxWidth = 1 << 16;
 
 struct SharedBackends {
-  static constexpr auto* kCpu = &kCpuBackend;
-  static constexpr auto* kCuda = &kCudaBackend;
+  static constexpr auto* kCpu = &kCpuForAllTypes;
+  static constexpr auto* kCuda = &kCudaForAllTypes;
 };
 
 }  // namespace
@@ -34,11 +34,11 @@ struct Description : SharedBackends {
                                       Field{"sigmoid", &Op::sigmoid},
                                       Field{"strict", &Op::strict},
                                       Field{"greedy", &Op::greedy},
-                                      Field{"overlap", &Op::overlap, 0, rotated::kOverlapNames}};
+                                      Field{"overlap", &Op::overlap, 0, rotated::kNmsOverlapNames}};
 
   static Signature signature() {
-    return {{{.name = "boxes", .types = {DType::kFloat32}, .like = 1, .strided = true},
-             {.name = "scores", .types = float_types(), .strided = true},
+    return {{{.name = "boxes", .types = {DType::kFloat32, DType::kFloat64}, .like = 1, .strided = true},
+             {.name = "scores", .types = all_float_types(), .strided = true},
              {.name = "num_boxes", .types = {DType::kInt32}, .presence = kOptional, .strided = true},
              {.name = "labels",
               .types = {DType::kInt32, DType::kFloat32, DType::kInt64},
@@ -72,7 +72,7 @@ struct Description : SharedBackends {
 
   static void check(const Op& op) {
     nms::check_rules(rules_of(op));
-    rotated::check_overlap(op.overlap);
+    rotated::check_overlap(op.overlap, rotated::kNmsOverlapNames);
   }
 
   static std::vector<SymbolicShape> shapes(const Op& op, std::span<const Argument> in) {

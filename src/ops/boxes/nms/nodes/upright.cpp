@@ -1,4 +1,4 @@
-#include "ops/boxes/nms/upright.h"
+#include "ops/boxes/nms/float64/backends.h"
 #include "ops/boxes/nms/op_parts.h"
 
 namespace perceptops {
@@ -75,21 +75,24 @@ struct Description {
   using Op = Nms;
   static constexpr std::string_view kName = "nms";
   static constexpr auto kFields = fields_of<Op>();
-  static constexpr auto* kCpu = &kCpuBackend;
-  static constexpr auto* kCuda = &kCudaBackend;
+  static constexpr auto* kCpu = &kCpuForAllTypes;
+  static constexpr auto* kCuda = &kCudaForAllTypes;
 
   static Signature signature() {
-    return {
-        {{.name = "boxes", .types = {DType::kFloat32}, .like = 1, .strided = true},
-         {.name = "scores", .types = float_types(), .strided = true},
-         {.name = "anchors", .types = {DType::kFloat32}, .like = 1, .presence = kOptional, .strided = true},
-         thresholds_port(),
-         {.name = "labels",
-          .types = {DType::kInt32, DType::kInt64},
-          .presence = kOptional,
-          .strided = true,
-          .added = 1}},
-        detections_ports(0, 1)};
+    return {{{.name = "boxes", .types = {DType::kFloat32, DType::kFloat64}, .like = 1, .strided = true},
+             {.name = "scores", .types = all_float_types(), .strided = true},
+             {.name = "anchors",
+              .types = {DType::kFloat32, DType::kFloat64},
+              .like = 1,
+              .presence = kOptional,
+              .strided = true},
+             thresholds_port(),
+             {.name = "labels",
+              .types = {DType::kInt32, DType::kInt64},
+              .presence = kOptional,
+              .strided = true,
+              .added = 1}},
+            detections_ports(0, 1)};
   }
 
   static std::vector<Node> nodes() {

@@ -1,0 +1,119 @@
+"""Results that carry boxes' coordinates. They are float32 near the origin, and float64 far from it."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from perceptops._call import Library, call, gather, library_of
+from perceptops._call.conversions import WIDE
+
+MOST_ROUNDING = 1e-3
+"""float32 holds a value if rounding moves it no more than this, which is so up to about 30,000."""
+
+MOST_SIZES = 2**14
+"""So many box or cell sizes from the origin, float32 moves a place by a thousandth of that size."""
+
+# float32 holds a box if rounding moves it by at most these shares of its longer and of its shorter side.
+_OF_LONGER, _OF_SHORTER = 1e-4, 1e-2
+
+# From rows of boxes to the columns that place them, and their two sides.
+Layout = Callable[[Any], tuple[Any, Any, Any]]
+
+
+def corner_rows(rows: Any) -> tuple[Any, Any, Any]:
+    return rows, abs(rows[..., 2:3] - rows[..., 0:1]), abs(rows[..., 3:4] - rows[..., 1:2])
+
+
+def rotated_rows(rows: Any) -> tuple[Any, Any, Any]:
+    first = 2 if rows.shape[-1] == 5 else 3
+    return rows[..., :2], rows[..., first : first + 1], rows[..., first + 1 : first + 2]
+
+
+def rounding_of(library: Library, array: Any) -> Any:
+    return abs(array - library.convert(array, "float32"))
+
+
+def like_anchors(boxes: Any, anchors: Any) -> Any:
+    """Decoded boxes get the type of their deltas, which must so be as wide as the anchors."""
+    library = library_of(boxes)
+    is_widened = library.type_of(anchors) in WIDE and library.type_of(boxes) in (
+        "float32",
+        "float16",
+        "bfloat16",
+    )
+    return library.convert(boxes, "float64") if is_widened else boxes
+
+
+def narrowed(detections: list[Any], layout: Layout) -> list[Any]:
+    """The outputs of suppression, with float64 boxes and scores in float32 unless that would move a box."""
+    count, boxes, scores, *rest = detections
+    # The usual call ends at this test. A type that does not tell its size gets the full one.
+    try:
+        if boxes.dtype.itemsize < 8 and scores.dtype.itemsize < 8:
+            return detections
+    except AttributeError:
+        pass
+    arrays = gather("nms", [boxes, scores])
+    library = library_of(arrays[0])
+    if all(library.type_of(x) != "float64" for x in arrays):
+        return detections
+    return [count, *library.compute(partial(_narrow, layout), arrays), *rest]
+
+
+def _narrow(layout: Layout, library: Library, arrays: list[Any]) -> list[Any]:
+    boxes = arrays[0]
+    if library.type_of(boxes) == "float64" and (
+        not library.may_read(boxes) or _is_far(library, boxes, layout)
+    ):
+        return arrays
+    return [library.convert(x, "float32") if library.type_of(x) == "float64" else x for x in arrays]
+
+
+def _is_far(library: Library, boxes: Any, layout: Layout) -> bool:
+    places, first, second = layout(boxes)
+    shorter, longer = library.xp.minimum(first, second), library.xp.maximum(first, second)
+    allowed = library.xp.minimum(_OF_LONGER * longer, _OF_SHORTER * shorter)
+    is_moved = (rounding_of(library, places) > allowed) & (shorter > 0)
+    return bool(is_moved.any() | (rounding_of(library, boxes) > MOST_ROUNDING).any())
+
+
+def decode_if_far(heads: list[Any], attributes: dict[str, Any]) -> list[Any] | None:
+    """`decode_boxes_3d` in float64, or None if float32 holds the anchors' places or an attribute is bad."""
+    library = library_of(heads[0])
+    bounds = library.numbers_in(attributes, "point_cloud_range")
+    bottoms = library.numbers_in(attributes, "anchor_bottom_height")
+    if len(bounds) != 6 or not bottoms or heads[0].ndim != 4:
+        return None
+    x1, y1, _, x2, y2, _ = bounds
+    reach = max(abs(x1), abs(y1), abs(x2), abs(y2))
+    size = 1.0
+    if reach > 4 * max(x2 - x1, y2 - y1):  # this spares the usual call a look at the anchors
+        size = min(max(library.numbers_in(attributes, "anchors")[::4], default=0), size) or size
+    if not (reach > MOST_SIZES * size or max(map(abs, bottoms)) > MOST_SIZES):
+        return None
+    library.check_before_copy("decode_boxes_3d", attributes, [x.shape for x in heads])
+    return library.compute(partial(_decode, attributes, bounds, bottoms), heads)
+
+
+def _decode(
+    attributes: dict[str, Any], bounds: Any, bottoms: Any, library: Library, heads: list[Any]
+) -> list[Any]:
+    """One call gives each box's offset from its cell. Another, without deltas, numbers the cell from 1."""
+    logits, deltas, directions = heads
+    _, height, width, _ = logits.shape
+    xp = library.xp
+    local = {
+        **attributes,
+        "point_cloud_range": [0] * 6,
+        "anchor_bottom_height": [z - bottoms[0] for z in bottoms],
+    }
+    offsets, count = call("decode_boxes_3d", heads, local)
+    numbered = {**local, "point_cloud_range": [1, 1, 0, int(width), int(height), 0]}
+    cells = call("decode_boxes_3d", [logits, xp.zeros_like(deltas), directions], numbered)[0][..., :2]
+    offsets, cells = library.convert(offsets, "float64"), library.convert(cells, "float64")
+    places = [
+        first + (cells[..., axis] - 1) * ((last - first) / max(size - 1, 1)) + offsets[..., axis]
+        for axis, first, last, size in ((0, bounds[0], bounds[3], width), (1, bounds[1], bounds[4], height))
+    ]
+    centres = xp.where(cells[..., :1] > 0, xp.stack([*places, bottoms[0] + offsets[..., 2]], -1), 0)
+    return [xp.concatenate([centres, offsets[..., 3:]], -1), count]

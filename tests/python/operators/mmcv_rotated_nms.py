@@ -1,0 +1,9 @@
+"""The node that the stand-in for mmcv's `nms_rotated` exports to."""
+
+from operators import torchvision_nms
+from operators.rotated_iou import rotated_boxes
+
+
+def sample(rng, batch, size, dtype):
+    (_, *rest), attributes = torchvision_nms.sample(rng, batch, size, dtype)
+    return [rotated_boxes(rng, batch, size).astype(dtype), *rest], attributes
