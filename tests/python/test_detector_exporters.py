@@ -289,7 +289,7 @@ def test_a_grey_model(detect):
         ),
         ({f"p{n}": (1, 255, n, n) for n in (16, 8)}, {}, "not served"),
         ({"batchno_classid_score_x1y1x2y2": (9, 7)}, {}, "not served"),
-        ({"dets": (1, 9, 5), "labels": (1, 9)}, {"boxes": "dets", "scores": "labels"}, "not served"),
+        ({"dets": (1, 9, 5), "labels": (1, 9)}, {"boxes": "dets", "scores": "labels"}, "leave out `layout`"),
         ({"logits": (1, 9, 3), "pred_boxes": (1, 9, 4)}, {}, "sigmoid or a softmax"),
         ({"out": (1, 756, 6)}, {}, "a class's score or its number"),
         ({"out": (1, 300, 9)}, {"layout": "finished"}, "pass `task`"),

@@ -7,6 +7,7 @@ from perceptops._detection.exporters import known_head
 from perceptops._detection.head import Head, Layout, Output, Role, Stated, listed
 from perceptops._detection.rows import describe_rows
 from perceptops._detection.separate import describe_separate
+from perceptops._io.errors import Unsettled
 
 
 def row_roles(outputs: Mapping[str, Output]) -> dict[Role, str] | None:
@@ -40,5 +41,11 @@ def _by_statement(outputs: Mapping[str, Output], stated: Stated) -> Head:
 
 def describe(outputs: Mapping[str, Output], stated: Stated, inputs: Mapping[str, str] | None = None) -> Head:
     """`inputs` holds the types of a model's inputs by name. A saved head has none."""
-    head = known_head(outputs, inputs, stated) or _by_statement(outputs, stated)
+    try:
+        head = known_head(outputs, inputs, stated) or _by_statement(outputs, stated)
+    except ValueError as error:
+        if (stated.layout or stated.boxes or stated.scores) and (known := known_head(outputs, inputs, Stated())):
+            cause = f"{listed(outputs)} are the outputs of {known.exporter}, and cannot be read as stated"
+            raise Unsettled(cause, "leave out `layout`, `boxes` and `scores`") from error
+        raise
     return replace(head, unused=[name for name in outputs if name not in head.outputs.values()])
