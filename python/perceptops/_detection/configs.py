@@ -58,14 +58,14 @@ def notes_beside(model: Path, outputs: Mapping[str, Output], inputs: Mapping[str
         with understanding(path):
             config = _load(path)
             limits = Limits(float(config.get("draw_threshold", 0.5)), max_output_boxes=None)
-            return Notes(names=names_by_number(config.get("label_list", [])), limits=limits, files=[path])
+            return Notes(names=names_by_number(config.get("label_list", [])), limits=limits)
     if not (path := _beside(model, "config.json")):
         return Notes()
     with understanding(path):
         config = _load(path)
         if not isinstance(config, dict) or "model_type" not in config:
             return Notes()  # It is another program's.
-        notes = Notes(names=names_by_number(config.get("id2label", {})), files=[path])
+        notes = Notes(names=names_by_number(config.get("id2label", {})))
         is_raw = outputs.keys() >= {"logits", "pred_boxes"}
         if config["model_type"] not in _TYPES or not (is_raw or "det_boxes" in outputs):
             return notes

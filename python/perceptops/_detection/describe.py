@@ -44,7 +44,9 @@ def describe(outputs: Mapping[str, Output], stated: Stated, inputs: Mapping[str,
     try:
         head = known_head(outputs, inputs, stated) or _by_statement(outputs, stated)
     except ValueError as error:
-        if (stated.layout or stated.boxes or stated.scores) and (known := known_head(outputs, inputs, Stated())):
+        if (stated.layout or stated.boxes or stated.scores) and (
+            known := known_head(outputs, inputs, Stated())
+        ):
             cause = f"{listed(outputs)} are the outputs of {known.exporter}, and cannot be read as stated"
             raise Unsettled(cause, "leave out `layout`, `boxes` and `scores`") from error
         raise

@@ -134,8 +134,10 @@ class Detector:
         )
         loaded = files.load(path)
         reading, picture = read_detector(loaded, path, stated)
-        self.sources = [*files.sources_of(loaded), *reading.notes.files]
+        self.sources = files.sources_of(loaded)
         self.names = reading.notes.names if labels is None else names_of(labels, reading.head)
+        if labels is not None:  # Another process may not have the file.
+            self._arguments["labels"] = list(self.names.values())
         how = preparation_of(reading, loaded, path, chosen, amendments)
         recipe = Recipe(how, reading.head, reading.limits(limits), self.names, labels is not None)
         self.num_classes, self.max_output_boxes = reading.head.classes, recipe.limits.max_output_boxes

@@ -78,7 +78,7 @@ class GpuRunner:
             options = {"device_id": str(index), "cudnn_conv_algo_search": "HEURISTIC"}
             self._session = open_session(model, cuda=True, cuda_options=options)
         self._stream, self._turn = Stream(index), Lock()
-        self._graphs: dict[tuple[int, ...], Graph] = {}
+        self._graphs: dict[tuple[int, ...], Graph | None] = {}
         self._captures = may_be_captured(model)
         # A size that comes only once is not worth a graph.
         self._uses: Counter[tuple[int, ...]] = Counter()
@@ -101,8 +101,8 @@ class GpuRunner:
                         self._graphs[shape] = Graph(
                             self._model, extents_for(rows, (width, height)), inputs, self._stream
                         )
-                except RuntimeError:
-                    self._captures = False  # The plain run gives the same results, or says what is wrong.
+                except RuntimeError:  # The plain run gives the same results, or says what is wrong.
+                    self._graphs[shape], self._captures = None, rows > 1
         return self._graphs.get(shape)
 
     def _replay(self, graph: Graph, inputs: Mapping[str, Tensor], buffers: Buffers) -> Arrays:

@@ -121,7 +121,7 @@ class Output:
 
     @property
     def is_integer(self) -> bool:
-        return "int" in self.dtype
+        return "float" not in self.dtype
 
     def extent(self, axis: int) -> int | None:
         return extent if isinstance(extent := self.shape[axis], int) else None

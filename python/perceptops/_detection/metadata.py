@@ -3,10 +3,9 @@
 import ast
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import onnx_ir as ir
@@ -32,7 +31,6 @@ class Notes(NamedTuple):
     preparation: Preparation | None = None
     limits: Limits | None = None
     batches: bool = True  # An input of any batch size means what it says.
-    files: Sequence[Path] = ()
 
 
 @contextmanager

@@ -95,19 +95,30 @@ def read_detector(model: ir.Model, path: Path, stated: Stated) -> tuple[Reading,
     if not picture or any(value is not picture.value and value.name not in OTHER_INPUTS for value in inputs):
         taken = "; ".join(map(describe_value, inputs))
         raise ValueError(f"this model is not served: expected one that takes a picture, but it takes {taken}")
-    return read_model(model, path, stated), picture
+    reading = read_model(model, path, stated)
+    head = reading.head
+    tells_images_apart = "count" in head.outputs or head.columns.image is not None
+    if (picture.batch or 1) > 1 and len(reading.outputs[head.main].shape) < 3 and not tells_images_apart:
+        raise ValueError(f"this model is not served: it takes a batch, but {head.main} has no batch axis")
+    return reading, picture
 
 
-def _makers_preparation(reading: Reading, model: ir.Model, path: Path) -> Preparation | None:
+def _makers_preparation(reading: Reading, model: ir.Model, path: Path) -> Preparation:
+    exporter = exporter_named(reading.head.exporter)
     if how := reading.notes.preparation:
         return how
-    exporter = exporter_named(reading.head.exporter)
-    if not exporter or not exporter.preparation:
-        return preparation_beside(path, reading.head.exporter)
-    how = replace(exporter.preparation, source=f"{exporter.name}'s own recipe")
-    if any("dinov3" in name for name in model.graph.initializers):  # DEIMv2's larger models.
-        return replace(how, mean=IMAGENET_MEAN, std=IMAGENET_STD)
-    return how
+    if exporter and exporter.preparation:
+        how = replace(exporter.preparation, source="the exporter's own recipe")
+        if any("dinov3" in name for name in model.graph.initializers):  # DEIMv2's larger models.
+            return replace(how, mean=IMAGENET_MEAN, std=IMAGENET_STD)
+        return how
+    if how := preparation_beside(path, reading.head.exporter):
+        return how
+    presets = ", ".join(known.value for known in Preprocess)
+    raise Unsettled(
+        f"nothing in or beside {path} says how to prepare a picture",
+        f"pass `preset` with one of {presets}; or `fit`, `mean` and `std`",
+    )
 
 
 def _for_size(how: Preparation, size: Size | None, has_mask: bool) -> Preparation:
@@ -140,16 +151,13 @@ def preparation_of(
     if preset:
         how, noted = PRESETS[preset], reading.notes.preparation
         how = replace(how, size=how.size or noted.size) if noted and not how.keeps_size else how
-    elif given.keys() >= {"fit", "std"} and not reading.notes.preparation:
-        how = Preparation("the arguments", given["fit"])
-    elif made := _makers_preparation(reading, model, path):
-        how = made
     else:
-        presets = ", ".join(known.value for known in Preprocess)
-        raise Unsettled(
-            f"nothing in or beside {path} says how to prepare a picture",
-            f"pass `preset` with one of {presets}; or `fit`, `mean` and `std`",
-        )
+        try:
+            how = _makers_preparation(reading, model, path)
+        except Unsettled:
+            if not given.keys() >= {"fit", "std"}:
+                raise
+            how = Preparation("the arguments", given["fit"])
     how = _for_size(how, reading.head.input_size, MASK in reading.inputs)
     if given and how.source != "the arguments":
         how = replace(how, source=f"{how.source} and the arguments")

@@ -45,12 +45,18 @@ class SavedHead(NamedTuple):
     arrays: Arrays
     placement: Placement | None
 
-    def candidates(self) -> Candidates:
+    def scores(self) -> Any:
+        """All that the head offers, with a batch axis. Of finished detections, those of the first image."""
+        if self.head.layout.is_finished:
+            return best_of(self.head, self.arrays, 0, Limits(0, max_output_boxes=None)).scores[None]
+        return self._candidates().scores.value
+
+    def _candidates(self) -> Candidates:
         operands = {role: _operand(self.arrays[name]) for role, name in self.head.outputs.items()}
         return candidates_of(self.head, operands, NumpySteps())
 
     def _suppressed(self, limits: Limits, call: Call | None) -> list[Kept]:
-        head, candidates = self.head, self.candidates()
+        head, candidates = self.head, self._candidates()
         arguments: dict[str, Any] = limits.for_nms(head) | {"sigmoid": candidates.are_logits}
 
         def suppress(boxes: Any, scores: Any, anchors: Any, labels: Any) -> Any:

@@ -84,23 +84,24 @@ def _further_roles(outputs: Outputs, main: Mapping[Role, str]) -> dict[Role, str
         roles["anchors"] = "anchors"
     if len(scores.shape) >= rank and scores.shape[-1] != 1:
         return roles
-    integers = []
+    named, integers = [], []
     for name, output in others.items():
-        if re.search("^num|count", name.lower()):
+        one_a_box = len(output.shape) == rank - 1 or (len(output.shape) == rank and output.shape[-1] == 1)
+        if re.search("^num|count", name.lower()) and len(output.shape) < 3:
             roles["count"] = name
-        elif re.search("class|label", name.lower()):
-            roles["classes"] = name
         elif name in EXTRAS_OUTPUTS.values():
             roles["extras"] = name
         elif len(output.shape) == 4 and EXTRAS_OUTPUTS[Task.SEGMENT] in outputs:
             roles["prototypes"] = name
-        elif output.is_integer and len(output.shape) >= rank - 1 and not re.search("ind|idx", name.lower()):
+        elif re.search("class|label", name.lower()) and (
+            one_a_box or (output.shape and not output.extent(-1))
+        ):
+            named.append(name)
+        elif output.is_integer and one_a_box and not re.search("ind|idx", name.lower()):
             integers.append(name)
-    if integers and "classes" not in roles:
-        if len(integers) > 1:
-            raise ValueError(f"this head is not served: any of {', '.join(integers)} may hold the classes")
-        roles["classes"] = integers[0]
-    return roles
+    if len(numbers := named or integers) > 1:
+        raise ValueError(f"this head is not served: any of {', '.join(numbers)} may hold the classes")
+    return roles | {"classes": numbers[0]} if numbers else roles
 
 
 def _labelled(outputs: Outputs, head: Head, stated: Stated) -> Head:

@@ -27,9 +27,14 @@ class PictureInput(NamedTuple):
 
 
 def picture_input(graph: ir.Graph) -> PictureInput | None:
-    for value in real_inputs(graph):
+    for value in sorted(real_inputs(graph), key=lambda value: len(value.shape or ()) != 4):
         extents = extents_of(value) or []
         if value.name in OTHER_INPUTS or len(extents) not in (3, 4):
+            continue
+        if len(extents) == 3 and 3 not in (
+            extents[0],
+            extents[2],
+        ):  # Without a batch axis, only colour is clear.
             continue
         batch = extents[0] if len(extents) == 4 else 1
         match extents[-3:]:

@@ -87,11 +87,7 @@ class _Demo:
     def detect(
         self, name: str, saved: SavedHead, picture: Image.Image | None, labels: Sequence[str] = ()
     ) -> None:
-        if saved.head.layout.is_finished:
-            raise ValueError(
-                f"the file holds {saved.head}, which leave NMS nothing to do: use perceptops nms"
-            )
-        scores = saved.candidates().scores.value
+        scores = saved.scores()
         if not scores.size:
             raise ValueError("the head holds no scores")
         times = []
