@@ -9,15 +9,15 @@ from typing import Any, TypeVar, overload
 
 import numpy as np
 
-from perceptops._detection.assembly import assemble
+from perceptops._detection.decoding.labels import Labels, names_of
 from perceptops._detection.found import Found
-from perceptops._detection.frames import frame_of, is_path
 from perceptops._detection.head import BoxFormat, BoxUnit, Layout, Stated, Task
-from perceptops._detection.labels import Labels, names_of
-from perceptops._detection.overlap import overlapped
-from perceptops._detection.pipeline import Recipe
+from perceptops._detection.models.reading import PRESET_HEADS, preparation_of, read_detector
 from perceptops._detection.preparation import Fit, Preprocess, Resample
-from perceptops._detection.reading import PRESET_HEADS, preparation_of, read_detector
+from perceptops._detection.running.assembly import assemble
+from perceptops._detection.running.frames import frame_of, is_path
+from perceptops._detection.running.overlap import overlapped
+from perceptops._detection.running.pipeline import Recipe
 from perceptops.onnx._model import files
 
 Choice = TypeVar("Choice", bound=Enum)
@@ -134,7 +134,7 @@ class Detector:
         )
         loaded = files.load(path)
         reading, picture = read_detector(loaded, path, stated)
-        self.sources = files.sources_of(loaded)
+        self.sources = sorted(files.sources_of(loaded))
         self.names = reading.notes.names if labels is None else names_of(labels, reading.head)
         if labels is not None:  # Another process may not have the file.
             self._arguments["labels"] = list(self.names.values())

@@ -9,10 +9,8 @@ import numpy as np
 
 from perceptops._api.rotated import nms_rotated
 from perceptops._api.suppression import nms
-from perceptops._detection.candidates import Candidates, Operand, candidates_of, mask_logits
-from perceptops._detection.describe import describe
-from perceptops._detection.exporters import known_head
-from perceptops._detection.finished import (
+from perceptops._detection.decoding.candidates import Candidates, Operand, candidates_of, mask_logits
+from perceptops._detection.decoding.finished import (
     Arrays,
     Kept,
     after_nms,
@@ -21,13 +19,15 @@ from perceptops._detection.finished import (
     refuse_contradictions,
     selected,
 )
+from perceptops._detection.decoding.labels import Labels, expect_named, names_of
+from perceptops._detection.decoding.placement import place
+from perceptops._detection.decoding.steps import NumpySteps
 from perceptops._detection.found import Found
 from perceptops._detection.head import BoxUnit, Head, Layout, Output, Role, Size, Stated, Task
-from perceptops._detection.labels import Labels, expect_named, names_of
+from perceptops._detection.heads.describe import describe
+from perceptops._detection.heads.exporters import known_head
 from perceptops._detection.limits import Limits
-from perceptops._detection.placement import place
 from perceptops._detection.preparation import PRESETS, Placement, Preprocess
-from perceptops._detection.steps import NumpySteps
 from perceptops._io.errors import Unsettled
 from perceptops._io.heads import read_head
 

@@ -67,7 +67,7 @@ def convert(
         if not nms and option.name not in _NOT_FOR_NMS and context.params[str(option.name)] != option.default:
             raise BadParameter(f"{option.opts[0]} needs --nms")
 
-    from perceptops._detection.append_nms import append_nms
+    from perceptops._detection.models.append_nms import append_nms
     from perceptops._runtime.jobs import convert_file
 
     def append(loaded: Any) -> list[str]:

@@ -16,7 +16,7 @@ import perceptops
 from perceptops import _native
 from perceptops._call import tensor
 from perceptops._detection.drawing import draw_detections
-from perceptops._detection.grids import fits_a_square
+from perceptops._detection.heads.grids import fits_a_square
 from perceptops._detection.limits import Limits
 from perceptops._detection.saved import SavedHead, read_saved
 from perceptops._io.clouds import CLOUD_SUFFIXES, Cloud, read_cloud

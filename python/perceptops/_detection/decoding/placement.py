@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from perceptops._detection.boxes import outlines_of
-from perceptops._detection.finished import Arrays, Kept
+from perceptops._detection.decoding.finished import Arrays, Kept
+from perceptops._detection.decoding.masks import Masks
 from perceptops._detection.found import Found
 from perceptops._detection.head import BoxUnit, Head, Task
-from perceptops._detection.masks import Masks
 from perceptops._detection.preparation import Placement
 
 

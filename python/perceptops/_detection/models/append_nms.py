@@ -10,12 +10,12 @@ import numpy as np
 import onnx_ir as ir
 
 from perceptops import _native
-from perceptops._detection.candidates import Candidates, Operand, candidates_of
-from perceptops._detection.finished import after_nms
+from perceptops._detection.decoding.candidates import Candidates, Operand, candidates_of
+from perceptops._detection.decoding.finished import after_nms
 from perceptops._detection.head import MAP_ROLES, Head, Role, Stated, Task
+from perceptops._detection.heads.separate import EXTRAS_OUTPUTS
 from perceptops._detection.limits import Limits
-from perceptops._detection.reading import read_model
-from perceptops._detection.separate import EXTRAS_OUTPUTS
+from perceptops._detection.models.reading import read_model
 from perceptops._io.errors import Unsettled
 from perceptops._operators import NODES
 from perceptops.onnx._model.builder import Builder, FreshNames

@@ -7,10 +7,10 @@ import numpy as np
 import onnx_ir as ir
 from numpy.typing import NDArray
 
-from perceptops._detection.finished import Arrays
-from perceptops._detection.frames import Frame, write_pixels
-from perceptops._detection.inlet import PIXELS, Port
+from perceptops._detection.decoding.finished import Arrays
+from perceptops._detection.models.inlet import PIXELS, Port
 from perceptops._detection.preparation import Placement, Preparation
+from perceptops._detection.running.frames import Frame, write_pixels
 from perceptops._runtime.session import open_session, reporting
 
 

@@ -7,8 +7,8 @@ import onnx_ir as ir
 from numpy.typing import NDArray
 
 from perceptops._detection.head import Size
+from perceptops._detection.models.signatures import BOX_UNIT, EXTENT, MASK, PictureInput, type_of
 from perceptops._detection.preparation import Fit, Placement, Preparation
-from perceptops._detection.signatures import BOX_UNIT, EXTENT, MASK, PictureInput, type_of
 from perceptops._io.errors import Unsettled
 from perceptops.onnx._model.builder import Builder, FreshNames
 from perceptops.onnx._model.graphs import extents_of, real_inputs

@@ -8,17 +8,23 @@ import numpy as np
 
 from perceptops._call import Library
 from perceptops._call.tensor import Tensor
-from perceptops._detection.finished import Arrays, best_of, count_images, refuse_contradictions, selected
+from perceptops._detection.decoding.finished import (
+    Arrays,
+    best_of,
+    count_images,
+    refuse_contradictions,
+    selected,
+)
+from perceptops._detection.decoding.labels import expect_named
+from perceptops._detection.decoding.masks import Masks
+from perceptops._detection.decoding.placement import place
 from perceptops._detection.found import Found
-from perceptops._detection.frames import Frame, frame_of
 from perceptops._detection.head import Head, Size
-from perceptops._detection.inlet import Inlet
-from perceptops._detection.labels import expect_named
 from perceptops._detection.limits import Limits
-from perceptops._detection.masks import Masks
-from perceptops._detection.placement import place
+from perceptops._detection.models.inlet import Inlet
 from perceptops._detection.preparation import Placement, Preparation
-from perceptops._detection.runners import Batch, Runner
+from perceptops._detection.running.frames import Frame, frame_of
+from perceptops._detection.running.runners import Batch, Runner
 
 _USUAL_BATCH = 16
 _USUAL_PIXELS = 640 * 640  # Larger inputs get smaller batches.

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from perceptops._detection.boxes import ROUNDING, are_corners, corners_of
-from perceptops._detection.columns import NAME_THE_TASK
+from perceptops._detection.decoding.steps import sigmoid
 from perceptops._detection.head import MAP_ROLES, Head, Layout, Role, Task
+from perceptops._detection.heads.columns import NAME_THE_TASK
 from perceptops._detection.limits import Limits
-from perceptops._detection.steps import sigmoid
 from perceptops._io.errors import Unsettled
 
 Arrays = Mapping[str, Any]

@@ -15,7 +15,7 @@ import onnxruntime
 from perceptops import _native
 from perceptops._call import tensor
 from perceptops._call.tensor import Tensor
-from perceptops._detection.gpu_memory import Stream
+from perceptops._detection.running.gpu_memory import Stream
 from perceptops._runtime.session import dtype_of, open_session, reporting
 
 # The sizes of their outputs depend on the values, which a graph cannot follow.

@@ -6,7 +6,7 @@ import onnx_ir as ir
 from onnx_ir.passes import common
 
 from perceptops._detection.head import Output, Size
-from perceptops._detection.origins import spans_of
+from perceptops._detection.models.origins import spans_of
 from perceptops.onnx._model.graphs import extents_of, real_inputs, type_name
 
 # What a model may take beside the picture.

@@ -7,14 +7,14 @@ import onnx_ir as ir
 import onnxruntime
 
 from perceptops import _native
-from perceptops._detection.append_nms import finish, operand_of
-from perceptops._detection.candidates import mask_logits
-from perceptops._detection.gpu_runner import GpuRunner
+from perceptops._detection.decoding.candidates import mask_logits
 from perceptops._detection.head import MAP_ROLES, Head
-from perceptops._detection.inlet import Inlet
-from perceptops._detection.pipeline import Pipeline, Recipe
-from perceptops._detection.runners import HostRunner, Runner
-from perceptops._detection.signatures import PictureInput
+from perceptops._detection.models.append_nms import finish, operand_of
+from perceptops._detection.models.inlet import Inlet
+from perceptops._detection.models.signatures import PictureInput
+from perceptops._detection.running.gpu_runner import GpuRunner
+from perceptops._detection.running.pipeline import Pipeline, Recipe
+from perceptops._detection.running.runners import HostRunner, Runner
 from perceptops.onnx._model.builder import Builder, FreshNames
 from perceptops.onnx._model.graphs import remove_unused
 from perceptops.onnx._optimize import optimize_in_place

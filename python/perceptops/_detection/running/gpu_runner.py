@@ -14,13 +14,13 @@ import onnx_ir as ir
 
 from perceptops._call import tensor
 from perceptops._call.tensor import Tensor
-from perceptops._detection.finished import Arrays
-from perceptops._detection.frames import Frame, needs_pillow, write_pixels
-from perceptops._detection.gpu_graphs import Graph, as_tensor, bind_inputs, may_be_captured
-from perceptops._detection.gpu_memory import Buffers, Stream
-from perceptops._detection.inlet import PIXELS, Port, extents_for
+from perceptops._detection.decoding.finished import Arrays
+from perceptops._detection.models.inlet import PIXELS, Port, extents_for
 from perceptops._detection.preparation import Placement, Preparation
-from perceptops._detection.runners import Batch
+from perceptops._detection.running.frames import Frame, needs_pillow, write_pixels
+from perceptops._detection.running.gpu_graphs import Graph, as_tensor, bind_inputs, may_be_captured
+from perceptops._detection.running.gpu_memory import Buffers, Stream
+from perceptops._detection.running.runners import Batch
 from perceptops._runtime.session import open_session, reporting
 
 _MOST_GRAPHS = 6  # Each has a session of its own, with a copy of the weights.

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from perceptops._detection.grids import grid_cells
+from perceptops._detection.decoding.steps import END, INT32, Steps
 from perceptops._detection.head import Head, Layout, Role, Size, Task
-from perceptops._detection.steps import END, INT32, Steps
+from perceptops._detection.heads.grids import grid_cells
 
 
 class Operand(NamedTuple):

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 
-from perceptops._detection.exporters import exporter_named
-from perceptops._detection.finished import Kept
+from perceptops._detection.decoding.finished import Kept
 from perceptops._detection.head import Head, Layout
+from perceptops._detection.heads.exporters import exporter_named
 from perceptops._io.errors import Unsettled
 from perceptops._io.text import read_labels
 

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import onnx_ir as ir
 
-from perceptops._detection.describe import row_roles
 from perceptops._detection.head import MOST_FINISHED, BoxFormat, BoxUnit, Layout, Output, Size, Stated, Task
+from perceptops._detection.heads.describe import row_roles
+from perceptops._detection.heads.rows import are_anchors
 from perceptops._detection.limits import Limits
 from perceptops._detection.preparation import PRESETS, RF_DETR, Fit, Preparation, Preprocess, Resample
-from perceptops._detection.rows import are_anchors
 from perceptops._io.errors import Unsettled
 
 _SOURCE = "the model's metadata"

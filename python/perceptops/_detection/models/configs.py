@@ -11,7 +11,7 @@ from PIL import Image
 
 from perceptops._detection.head import BoxUnit, Layout, Output, Stated
 from perceptops._detection.limits import Limits
-from perceptops._detection.metadata import Notes, names_by_number, understanding
+from perceptops._detection.models.metadata import Notes, names_by_number, understanding
 from perceptops._detection.preparation import IMAGENET_MEAN, IMAGENET_STD, Fit, Preparation, Resample
 from perceptops._io.errors import Unsettled
 from perceptops._io.text import read_text

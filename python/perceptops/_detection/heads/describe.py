@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from perceptops._detection.exporters import known_head
 from perceptops._detection.head import Head, Layout, Output, Role, Stated, listed
-from perceptops._detection.rows import describe_rows
-from perceptops._detection.separate import describe_separate
+from perceptops._detection.heads.exporters import known_head
+from perceptops._detection.heads.rows import describe_rows
+from perceptops._detection.heads.separate import describe_separate
 from perceptops._io.errors import Unsettled
 
 

@@ -8,13 +8,21 @@ from typing import Any, NamedTuple
 
 import onnx_ir as ir
 
-from perceptops._detection.configs import notes_beside, preparation_beside
-from perceptops._detection.describe import describe
-from perceptops._detection.exporters import exporter_named
 from perceptops._detection.head import BoxUnit, Head, Output, Size, Stated
+from perceptops._detection.heads.describe import describe
+from perceptops._detection.heads.exporters import exporter_named
 from perceptops._detection.limits import Limits
-from perceptops._detection.metadata import Notes, notes_in
-from perceptops._detection.origins import feeds_a_convolution
+from perceptops._detection.models.configs import notes_beside, preparation_beside
+from perceptops._detection.models.metadata import Notes, notes_in
+from perceptops._detection.models.origins import feeds_a_convolution
+from perceptops._detection.models.signatures import (
+    MASK,
+    OTHER_INPUTS,
+    PictureInput,
+    outputs_of,
+    picture_input,
+    type_of,
+)
 from perceptops._detection.preparation import (
     IMAGENET_MEAN,
     IMAGENET_STD,
@@ -22,14 +30,6 @@ from perceptops._detection.preparation import (
     Fit,
     Preparation,
     Preprocess,
-)
-from perceptops._detection.signatures import (
-    MASK,
-    OTHER_INPUTS,
-    PictureInput,
-    outputs_of,
-    picture_input,
-    type_of,
 )
 from perceptops._io.errors import Unsettled
 from perceptops.onnx._model.graphs import describe_value, real_inputs

@@ -4,10 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from perceptops._detection import columns
 from perceptops._detection.boxes import are_probabilities
-from perceptops._detection.columns import NAME_THE_TASK, Extras
-from perceptops._detection.grids import count_cells, fits_grids, sizes_that_hold, sizes_with
 from perceptops._detection.head import (
     MOST_FINISHED,
     BoxUnit,
@@ -22,6 +19,9 @@ from perceptops._detection.head import (
     Task,
     listed,
 )
+from perceptops._detection.heads import columns
+from perceptops._detection.heads.columns import NAME_THE_TASK, Extras
+from perceptops._detection.heads.grids import count_cells, fits_grids, sizes_that_hold, sizes_with
 from perceptops._io.errors import Unsettled
 
 _BOX = 4

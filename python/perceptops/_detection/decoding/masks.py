@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from perceptops._api.masks import instance_masks, mask_runs
 from perceptops._call import tensor
 from perceptops._call.tensor import Tensor
-from perceptops._detection.finished import Arrays, Kept
+from perceptops._detection.decoding.finished import Arrays, Kept
 from perceptops._detection.head import MAP_ROLES, Head
 from perceptops._detection.preparation import Placement
 

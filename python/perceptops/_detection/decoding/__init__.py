@@ -1,0 +1,1 @@
+"""Turns a described head's values into detections in the picture's pixels."""

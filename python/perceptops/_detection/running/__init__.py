@@ -1,0 +1,1 @@
+"""Runs a detector on frames, on the CPU or a GPU."""
