@@ -18,16 +18,17 @@ from perceptops.onnx._model import files
 from perceptops.onnx._optimize import optimize_in_place
 
 _SHOWN_VALUES = 6
+_USES_CUDA = {"auto": None, "cpu": False, "cuda": True}
 
 
-def optimize_file(source: Path, output: Path, samples: Sequence[str], *, cuda: bool | None) -> list[str]:
+def optimize_file(source: Path, output: Path, samples: Sequence[str], *, device: str) -> list[str]:
     """With samples, which are arguments as for `run_file`, both files are run before the copy is kept."""
     model = files.load(source)
     files.refuse_to_lose_files(model, output, _paths_in(samples))
-    report = optimize_in_place(model, device="cuda" if cuda else "cpu")
+    report = optimize_in_place(model, device="cuda" if device == "cuda" else "cpu")
     with atomic_path(output) as scratch:
         files.save(model, scratch)
-        compared = compare_files(source, scratch, samples, cuda=cuda) if samples else []
+        compared = compare_files(source, scratch, samples, cuda=_USES_CUDA[device]) if samples else []
     return [str(report), *compared, f"wrote {output}"]
 
 
@@ -44,7 +45,7 @@ def convert_file(
     files.refuse_to_lose_files(model, output)
     lines = list(edit(model)) if edit else []
     report = convert_in_place(model, topk=topk, namespace=namespace)
-    if topk or namespace or report.mended:
+    if topk or namespace or report.mended or report.rewritten:
         lines.append(str(report))
     with atomic_path(output) as scratch:
         files.save(model, scratch)
@@ -52,12 +53,12 @@ def convert_file(
 
 
 def run_file(
-    source: Path, inputs: Sequence[str], output: Path, *, cuda: bool | None, cloud_options: Mapping[str, Any]
+    source: Path, inputs: Sequence[str], output: Path, *, device: str, cloud_options: Mapping[str, Any]
 ) -> list[str]:
     """`inputs` are FILE or NAME=FILE, and a scan among them is read with `read_cloud`'s options."""
     model = files.load(source)
     refuse_to_replace(output, [*files.sources_of(model), *_paths_in(inputs)])
-    session = open_session(model, cuda=cuda, is_as_loaded=True)
+    session = open_session(model, cuda=_USES_CUDA[device], is_as_loaded=True)
     feeds, lines = read_feeds(session, inputs, cloud_options)
     start = time.perf_counter()
     results = run_session(session, feeds)

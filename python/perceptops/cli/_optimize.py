@@ -29,5 +29,4 @@ def optimize(
     """
     from perceptops._runtime.jobs import optimize_file
 
-    cuda = None if device is Device.AUTO else device is Device.CUDA
-    print(*optimize_file(model, output, inputs or [], cuda=cuda), sep="\n")
+    print(*optimize_file(model, output, inputs or [], device=device.value), sep="\n")

@@ -43,6 +43,5 @@ def run(
     from perceptops._runtime.jobs import run_file
 
     output = output or DEFAULT_OUTPUT / f"{model.name}.outputs.npz"
-    cuda = None if device is Device.AUTO else device is Device.CUDA
     options = {"columns": columns, "fields": fields, "skip_lines": skip_lines, "decimal_mark": decimal_mark}
-    print(*run_file(model, inputs or [], output, cuda=cuda, cloud_options=options), sep="\n")
+    print(*run_file(model, inputs or [], output, device=device.value, cloud_options=options), sep="\n")

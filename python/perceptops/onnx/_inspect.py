@@ -8,12 +8,13 @@ from pathlib import Path
 
 import onnx_ir as ir
 
-from perceptops.onnx._convert import convert_in_place
 from perceptops.onnx._model import files
 from perceptops.onnx._model.graphs import describe_value, real_inputs
 from perceptops.onnx._model.plugins import plugins_of
 from perceptops.onnx._optimize import optimize_in_place
-from perceptops.onnx._passes.topk import TENSORRT_MAX_K
+from perceptops.onnx._passes import run_passes
+from perceptops.onnx._passes.declared_types import MendTypes
+from perceptops.onnx._passes.topk import TENSORRT_MAX_K, ReplaceLargeTopK
 
 
 def inspect(model: ir.Model | files.ProtoOrPath) -> str:
@@ -36,7 +37,7 @@ def _lines(model: ir.Model) -> Iterator[str]:
         yield f'    domain "{plugin.node.domain}", version "{plugin.version}", namespace "{plugin.namespace}"'
         yield f"    {plugin.verdict()}"
 
-    converted = convert_in_place(model.clone(), topk=True)
+    converted = run_passes(model.clone(), [MendTypes, ReplaceLargeTopK])
     for title, fault in converted.mended:
         yield f"{title}: {fault}. ONNX Runtime refuses that; `perceptops optimize` and `convert` mend it"
     for title, _ in converted.rewritten:

@@ -49,20 +49,19 @@ def opset_of(model: ir.Model) -> int:
     return model.opset_imports.get("", model.opset_imports.get("ai.onnx", 0))
 
 
-def inline_functions(model: ir.Model, wanted: Callable[[ir.Node], bool]) -> bool:
-    """Inline the model's functions if one holds a wanted node, and say whether that was so.
+def inline_functions(model: ir.Model, wanted: Callable[[ir.Node], bool]) -> None:
+    """Inline the model's functions if one holds a wanted node.
 
     Only a call shows a function's types, shapes and constants, to us and to ONNX Runtime.
     """
     if not any(wanted(node) for function in model.functions.values() for node in function.all_nodes()):
-        return False
+        return
     for function in model.functions.values():  # ONNX demands that its operators are the same in both sets.
         for domain in function.opset_imports.keys() & model.opset_imports.keys():
             function.opset_imports[domain] = model.opset_imports[domain]
     common.InlinePass()(model)
     model.functions.clear()  # Those that nothing calls.
     common.NameFixPass()(model)
-    return True
 
 
 def sort_nodes(model: ir.Model) -> None:

@@ -134,6 +134,6 @@ class ReplaceSuppression(ReplaceSuppressionForGpu):
             gains = (classes or _MOST_SPARE_PLACES) * found.room <= _MOST_SPARE_PLACES
         if not gains:
             raise Left(
-                "with few anchors for its limit, ours could be slower on a CPU; for a GPU, say device cuda"
+                "with few anchors for its limit, ours could be slower on a CPU; for a GPU, pass --device cuda"
             )
         return found

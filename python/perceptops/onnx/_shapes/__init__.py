@@ -12,7 +12,6 @@ from dataclasses import dataclass
 from itertools import chain, repeat
 from math import prod
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnx_ir as ir
@@ -21,9 +20,9 @@ import sympy
 from perceptops.onnx._model.graphs import extents_of, is_standard, opset_of, subgraphs_of
 from perceptops.onnx._model.plugins import is_served
 from perceptops.onnx._shapes.constraints import Constraints
-from perceptops.onnx._shapes.contents import CONTENTS_RULES, split_parts
-from perceptops.onnx._shapes.extents import Extent, is_fixed, is_manageable, normal
-from perceptops.onnx._shapes.fact import MAX_CONTENTS, Fact, Operands, Unknown
+from perceptops.onnx._shapes.contents import CONTENTS_RULES, split_parts, stored
+from perceptops.onnx._shapes.extents import Extent, is_fixed, is_known
+from perceptops.onnx._shapes.fact import Fact, Operands, Unknown
 from perceptops.onnx._shapes.fusions import fused_output
 from perceptops.onnx._shapes.schemas import inferred_by_onnx, plugin_outputs
 from perceptops.onnx._shapes.shapes import SHAPE_RULES, WINDOWS
@@ -122,7 +121,7 @@ class Facts:
                 outputs = split_parts(operands, outputs)
         for value, fact in zip(node.outputs, chain(outputs, repeat(Fact())), strict=False):
             contents = fact.contents
-            if _is_small(fact):
+            if fact.is_small:
                 with suppress(KeyError, *_NO_ANSWER):
                     contents = np.array(CONTENTS_RULES[rules](operands, fact), object).reshape(fact.shape)
             self._known[value] = self._completed(value, Fact(fact.dtype, fact.shape, contents))
@@ -136,7 +135,7 @@ class Facts:
         # A weight that was not loaded with its model would be looked for in the working folder.
         if isinstance(tensor, ir.ExternalTensor) and not Path(tensor.path).is_absolute():
             return fact
-        if _is_small(fact):
+        if fact.is_small:
             with suppress(OSError, ValueError):  # Saving or running the model names a damaged file.
                 return Fact(
                     fact.dtype, fact.shape, np.array(tensor.numpy().tolist(), object).reshape(fact.shape)
@@ -178,19 +177,18 @@ class Facts:
         if fact.shape is None:
             return Fact(fact.dtype)
         shape = tuple(
-            extent if _is_known(extent) else self._symbol(Origin(value, axis, is_extent=True))
+            extent if is_known(extent) else self._symbol(Origin(value, axis, is_extent=True))
             for axis, extent in enumerate(fact.shape)
         )
-        if fact.dtype is None or not _is_small(fact):
+        if fact.dtype is None or not fact.is_small:
             return Fact(fact.dtype, shape)
-        numbers = [None] * prod(shape) if fact.contents is None else list(np.ravel(fact.contents))
-        numbers = [number if _is_known(number) else None for number in map(_plain, numbers)]
+        numbers: list[Extent | None] = [None] * prod(shape)
+        if fact.contents is not None:
+            numbers = [stored(number, fact.dtype) for number in np.ravel(fact.contents)]
         if None in numbers and fact.dtype not in (ir.DataType.INT32, ir.DataType.INT64):
             return Fact(fact.dtype, shape)
         numbers = [
-            self._symbol(Origin(value, at, is_extent=False))
-            if number is None
-            else _stored(number, fact.dtype)
+            self._symbol(Origin(value, at, is_extent=False)) if number is None else number
             for at, number in enumerate(numbers)
         ]
         return Fact(fact.dtype, shape, np.array(numbers, object).reshape(shape))
@@ -204,27 +202,3 @@ class Facts:
 def _sources(node: ir.Node) -> Sequence[ir.Value]:
     branches = [value for _, graph in subgraphs_of(node) for value in graph.outputs]
     return [value for value in (*node.inputs, *branches) if value is not None]
-
-
-def _is_known(number: Extent | None) -> bool:
-    return number is not None and is_manageable(number)
-
-
-def _plain(number: Any) -> Any:
-    return None if number is None else normal(number.item() if isinstance(number, np.generic) else number)
-
-
-def _is_small(fact: Fact) -> bool:
-    if fact.shape is None or fact.dtype in (None, ir.DataType.STRING):
-        return False
-    return all(map(is_fixed, fact.shape)) and prod(fact.shape) <= MAX_CONTENTS
-
-
-def _stored(number: Any, dtype: ir.DataType) -> Any:
-    """A number as a tensor of this type holds it."""
-    if not is_fixed(number):
-        return number
-    if isinstance(number, int) and abs(number) >= 2**63:
-        number = (number + 2**63) % 2**64 - 2**63
-    with np.errstate(all="ignore"):
-        return np.array(number).astype(dtype.numpy()).item()

@@ -14,7 +14,7 @@ import onnx_ir as ir
 from numpy.typing import NDArray
 
 from perceptops.onnx._model.graphs import attribute_of
-from perceptops.onnx._shapes.extents import divide, is_fixed, is_natural, normal, product, quotient
+from perceptops.onnx._shapes.extents import divide, is_fixed, is_known, is_natural, normal, product, quotient
 from perceptops.onnx._shapes.fact import Fact, Operands, Unknown
 
 Rule = Callable[[Operands, Fact], Any]
@@ -115,6 +115,18 @@ def _range(x: Operands, output: Fact) -> Any:
     if output.dtype not in _HOLD_EXTENTS or output.shape is None:
         raise Unknown
     return np.array([x.numbers(0)[0] + step * x.numbers(2)[0] for step in range(output.shape[0])], object)
+
+
+def stored(number: Any, dtype: ir.DataType) -> Any:
+    """A rule's number as a tensor of this type holds it, or None if it is not known."""
+    if number is not None:
+        number = normal(number.item() if isinstance(number, np.generic) else number)
+    if not is_fixed(number):
+        return number if is_known(number) else None
+    if isinstance(number, int) and abs(number) >= 2**63:
+        number = (number + 2**63) % 2**64 - 2**63
+    with np.errstate(all="ignore"):
+        return np.array(number).astype(dtype.numpy()).item()
 
 
 def split_parts(x: Operands, outputs: list[Fact]) -> list[Fact]:

@@ -82,9 +82,9 @@ def _least(number: Extent) -> float:
 
 
 @_remembered
-def is_manageable(number: Extent) -> bool:
-    if is_fixed(number):
-        return True
+def is_known(number: Extent | None) -> bool:
+    if number is None or is_fixed(number):
+        return number is not None
     terms = sympy.Add.make_args(number)
     powers = {factor.as_base_exp() for term in terms for factor in sympy.Mul.make_args(term)}
     return len(terms) <= _MOST_TERMS and all(

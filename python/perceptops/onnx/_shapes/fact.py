@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from math import prod
 from typing import Any
 
 import onnx_ir as ir
@@ -14,7 +15,7 @@ from perceptops.onnx._shapes.extents import Extent, is_fixed, is_natural, normal
 Shape = tuple[Extent, ...]
 
 # Contents are followed in tensors up to this size: shapes, and tables with a row for each sampling point.
-MAX_CONTENTS = 256
+_MAX_CONTENTS = 256
 _BEYOND_ANY_AXIS = 2**31 - 1
 
 
@@ -27,6 +28,13 @@ class Fact:
     dtype: ir.DataType | None = None
     shape: Shape | None = None
     contents: NDArray[Any] | None = None  # Of Python's numbers and of extents.
+
+    @property
+    def is_small(self) -> bool:
+        """Whether its contents are followed."""
+        if self.shape is None or self.dtype in (None, ir.DataType.STRING):
+            return False
+        return all(map(is_fixed, self.shape)) and prod(self.shape) <= _MAX_CONTENTS
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,8 @@ from perceptops.onnx._passes import BuilderBefore
 from perceptops.onnx._passes.attention.arithmetic import Fused, find_fused, find_grid, find_locations
 from perceptops.onnx._passes.attention.operands import Operand, find_by_point, find_value
 from perceptops.onnx._passes.attention.samples import WeightedSum, read_sum
-from perceptops.onnx._passes.attention.views import FLOATS, Tracer, View, dense_strides
+from perceptops.onnx._passes.attention.strides import dense_strides
+from perceptops.onnx._passes.attention.views import FLOATS, Tracer, View
 from perceptops.onnx._report import Left
 from perceptops.onnx._shapes import Fact, Facts
 from perceptops.onnx._shapes.extents import Extent, product

@@ -10,7 +10,8 @@ import numpy as np
 import onnx_ir as ir
 
 from perceptops.onnx._passes.attention.samples import QUERY, Level
-from perceptops.onnx._passes.attention.views import Axis, Tracer, View, as_stored, dense_strides
+from perceptops.onnx._passes.attention.strides import Axis, as_stored, dense_strides
+from perceptops.onnx._passes.attention.views import Tracer, View
 from perceptops.onnx._shapes.extents import Extent, divide, is_natural, normal, product
 from perceptops.onnx._shapes.fact import Shape, Unknown
 from perceptops.onnx._shapes.shaper import Shaper

@@ -11,8 +11,9 @@ from itertools import permutations
 import onnx_ir as ir
 import sympy
 
+from perceptops.onnx._passes.attention.strides import broadcast_strides, dense_strides
 from perceptops.onnx._passes.attention.terms import terms_of
-from perceptops.onnx._passes.attention.views import Tracer, View, broadcast_strides, dense_strides
+from perceptops.onnx._passes.attention.views import Tracer, View
 from perceptops.onnx._report import Left
 from perceptops.onnx._shapes.extents import Broadcast, Extent, divide, product
 from perceptops.onnx._shapes.fact import Shape, Unknown

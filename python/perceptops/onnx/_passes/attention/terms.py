@@ -8,7 +8,8 @@ import numpy as np
 import onnx_ir as ir
 
 from perceptops.onnx._model.graphs import is_standard
-from perceptops.onnx._passes.attention.views import Tracer, View, broadcast_strides, dense_strides
+from perceptops.onnx._passes.attention.strides import broadcast_strides, dense_strides
+from perceptops.onnx._passes.attention.views import Tracer, View
 from perceptops.onnx._report import Left
 from perceptops.onnx._shapes.extents import Extent, is_fixed, product
 from perceptops.onnx._shapes.fact import Operands, Unknown
