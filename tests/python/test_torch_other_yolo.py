@@ -133,7 +133,7 @@ def test_half_precision(name):
 def test_every_kind_of_source(tmp_path):
     picture = imported("PIL.Image").fromarray(ALIKE[0])
     picture.save(tmp_path / "frame.png")
-    views = ALIKE[0][::-1, 3:200, ::-1], ALIKE[0][..., 0], frame(3, 300)
+    views = ALIKE[0][::-1, 3:200, ::-1], ALIKE[0][..., 0], frame(5, 300)
     for source in (picture, tmp_path, *views, torch.rand(2, 3, 64, 96)):
         assert_same_results(*shared_pair("yolo11n"), source)
     assert_same_results(*shared_pair("yolo11n"), ALIKE, augment=True)
@@ -202,6 +202,12 @@ def test_a_predictor_of_ones_own_keeps_its_code():
     with pytest.warns(UserWarning, match="preparation of pictures in Yolo.*`pre_transform` is edited"):
         assert perceptops.torch.accelerate(swapped) == 1
     assert all(assert_same_results(swapped, original, ALIKE))
+
+
+def test_an_unknown_release_is_declined(monkeypatch):
+    monkeypatch.setattr(imported("ultralytics"), "__version__", "9.0.0")
+    with pytest.warns(UserWarning, match="release 9.0.0 of Ultralytics is unknown"):
+        assert perceptops.torch.accelerate(copy.deepcopy(_seeded("yolo11n"))) == 0
 
 
 def test_a_classifier_is_declined():

@@ -36,7 +36,8 @@ def blank(methods: type, original: type) -> Any:
 
 
 def swap(module: Any, methods: type) -> None:
-    module.__class__ = swapped_class(methods, type(module))
+    original: type = type(module)
+    module.__class__ = swapped_class(methods, original)
 
 
 def doubt_about(module: Any, prover: Prover) -> str | None:

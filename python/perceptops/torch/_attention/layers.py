@@ -9,6 +9,7 @@ from torch import nn
 from perceptops.torch._attention.sampler import Sampler, calls_grid_sample, prove_own_forward, prove_sampler
 from perceptops.torch._families import FAMILIES
 from perceptops.torch._fused_layer import OwnForward
+from perceptops.torch._models import DeformableAttention
 from perceptops.torch._proof import proved
 from perceptops.torch._swapping import Report, Swapped, doubt_about, swap
 
@@ -36,7 +37,8 @@ def serve(model: nn.Module, report: Report) -> None:
 
 
 def _is_ours(layer: nn.Module) -> bool:
-    return isinstance(layer, Swapped) or any(isinstance(x, Sampler) for x in vars(layer).values())
+    holds_sampler = any(isinstance(held, Sampler) for held in vars(layer).values())
+    return holds_sampler or isinstance(layer, Swapped | DeformableAttention)
 
 
 def _swap_in(layer: Any) -> str | None:

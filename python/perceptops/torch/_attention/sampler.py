@@ -60,7 +60,7 @@ class Sampler:
 
     def __call__(self, *arguments: Any, **named: Any) -> Any:
         named = dict(zip(self._names, arguments, strict=False), **named)
-        given = {role: named.get(name) for name, role in self._roles.items()}
+        given: dict[str, Any] = {role: named.get(name) for name, role in self._roles.items()}
         options = [name for name in named if name not in self._roles]
         locations, weights = given["locations"], given["weights"]
         if any(name not in self._options or named[name] != self._options[name] for name in options):

@@ -25,7 +25,7 @@ _HARMLESS = {
 _TOLERANCE = 1e-4
 
 # How the value is held: each maps [N,S,M,D] to that form, and back.
-LAYOUTS: dict[str, tuple[Callable[[Tensor, list[int]], Any], Callable[[Any], Tensor]]] = {
+LAYOUTS: dict[str, tuple[Callable[[Any, list[int]], Any], Callable[[Any], Tensor]]] = {
     "pixels first": (lambda value, _: value, lambda value: value),
     "pixels last": (lambda value, _: value.permute(0, 2, 3, 1).contiguous(), lambda x: x.permute(0, 3, 1, 2)),
     "by level": (

@@ -76,7 +76,7 @@ def _definitions(source: str) -> dict[CodeType, ast.FunctionDef]:
     except SyntaxError:  # the file has been edited since it was imported
         return {}
     by_line = {
-        (min(part.lineno for part in (node, *node.decorator_list)), node.name): node
+        (min([node.lineno, *(x.lineno for x in node.decorator_list)]), node.name): node
         for node in ast.walk(tree)
         if isinstance(node, ast.FunctionDef)
     }

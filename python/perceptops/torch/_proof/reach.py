@@ -92,7 +92,7 @@ class Reach:
             return
         self._functions[function] = function.__code__, function.__defaults__
         for default in filter(inspect.isfunction, function.__defaults__ or ()):
-            self.follow(default.__name__, default)
+            self._look_up({default.__name__: default}, default.__name__)
         found = None
         for step in instructions(function):
             before, found = found, None

@@ -37,7 +37,7 @@ class Proposals(Stage):
             return self._original.filter_proposals(
                 self, proposals, objectness, image_shapes, num_anchors_per_level
             )
-        by_level = objectness.detach().reshape(len(proposals), -1).split(num_anchors_per_level, 1)
+        by_level = objectness.detach().reshape(len(proposals), -1).split_with_sizes(num_anchors_per_level, 1)
         logits, anchors = best_of_each_level(by_level, before)
         levels = torch.cat(
             [torch.full_like(x[:, :before], n, dtype=torch.int64) for n, x in enumerate(by_level)], 1
@@ -62,7 +62,7 @@ class RoiHeads(Stage):
 
         def without_background(rows: Tensor) -> Tensor:
             """[B,R*C,...]. An image with fewer proposals gets empty boxes, which take no part."""
-            return pad_sequence(list(rows[:, 1:].split(counts)), batch_first=True).flatten(1, 2)
+            return pad_sequence(list(rows[:, 1:].split_with_sizes(counts)), batch_first=True).flatten(1, 2)
 
         boxes = clipped(without_background(self.box_coder.decode(box_regression, proposals)), image_shapes)
         scores = without_background(class_logits.softmax(-1))

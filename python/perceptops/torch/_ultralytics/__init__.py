@@ -2,6 +2,7 @@
 
 from typing import Any, cast
 
+import ultralytics
 from torch import nn
 from ultralytics.engine.model import Model
 from ultralytics.models.yolo.detect import DetectionPredictor
@@ -9,6 +10,10 @@ from ultralytics.models.yolo.detect import DetectionPredictor
 from perceptops.torch._proof import proved
 from perceptops.torch._swapping import Report, Swapped, swap, swapped_class
 from perceptops.torch._ultralytics.predictor import STAGES, Predictor
+
+_SERIES = (
+    "8.4."  # the digests cover the steps that we replace, but not the loop and the back ends around them
+)
 
 
 class Yolo(Swapped):
@@ -38,6 +43,9 @@ def _serve(model: Any, report: Report) -> None:
     if not _served(predictor):
         if not any(isinstance(part, Swapped) for part in model.modules()):  # RT-DETR has its attention
             report.decline(model, "`predict`", f"its predictor is {predictor.__name__}")
+        return
+    if not ultralytics.__version__.startswith(_SERIES):
+        report.decline(model, "`predict`", f"release {ultralytics.__version__} of Ultralytics is unknown")
         return
     doubts = {work: proved(known, predictor).doubt for work, known in STAGES.items()}
     for work, doubt in doubts.items():

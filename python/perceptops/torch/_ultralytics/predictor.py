@@ -12,11 +12,13 @@ from perceptops.torch._ultralytics.frames import are_frames, letterboxed
 from perceptops.torch._ultralytics.results import results_of, results_with_masks
 from perceptops.torch._ultralytics.rows import kept_rows
 
-_BEFORE = KnownCode("YOLO's frames", "preprocess", leaving=("apply_instances", "apply_semantic"))
+_FOR_LABELS = ("apply_depth", "apply_instances", "apply_semantic")
+_ONLY_ON_ITS_OWN_WAY = ("box_iou", "convert_torch2numpy_batch", "get_obj_feats", "process_mask_native")
+_BEFORE = KnownCode("YOLO's frames", "preprocess", leaving=_FOR_LABELS)
 _AFTER = KnownCode(
     "YOLO's results",
     "postprocess",
-    leaving=("Results", "check_version", "convert_torch2numpy_batch", "get_obj_feats", "process_mask_native"),
+    leaving=("Results", "check_version", *_ONLY_ON_ITS_OWN_WAY),
 )
 STAGES = {"the preparation of pictures": _BEFORE, "the selection of detections": _AFTER}
 
