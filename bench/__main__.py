@@ -16,7 +16,7 @@ from tqdm import tqdm
 from perceptops import _native
 from perceptops._io.atomic import atomic_path
 
-from . import eager, gradients, machine, models, onnx_files, operators, rows, suppression, training
+from . import detectors, eager, gradients, machine, models, onnx_files, operators, rows, suppression, training
 from .generators import attention
 from .plugins import add_plugin_times
 from .report import write_chart
@@ -65,6 +65,7 @@ def _suite(options: argparse.Namespace, device: str) -> tuple[str, dict[str, Mea
         return f"{device}-pytorch", {
             "train/encoder": partial(training.measure, attention),
             **models.rows(device),
+            **detectors.rows(device),
         }
     suite: dict[str, Measure] = {name: partial(measure, make) for name, make in rows.DEPLOYED.items()}
     if device == "cpu":

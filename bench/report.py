@@ -1,4 +1,4 @@
-"""Refreshes the tables and the chart of docs/performance.md from the benchmark's JSON files."""
+"""Refreshes the manual's tables and chart from the benchmark's JSON files."""
 
 import argparse
 import json
@@ -36,10 +36,9 @@ def refresh(page: Path, runs: list[Run]) -> None:
         page.read_text(),
         flags=re.DOTALL,
     )
-    with atomic_path(page) as scratch:
-        scratch.write_text(text)
-    if any(name.endswith("operators") for name in tables):
-        write_chart(runs, page.with_suffix(".png"))
+    if text != page.read_text():
+        with atomic_path(page) as scratch:
+            scratch.write_text(text)
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -47,7 +46,10 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("results", nargs="+", type=Path, help="JSON files of `python -m bench`")
     parser.add_argument("--stock", type=Path, help="JSON with the times of our TensorRT plugins and NVIDIA's")
     parser.add_argument(
-        "--page", type=Path, default=_PAGE, help="the page to refresh; its chart lies beside it"
+        "--page",
+        type=Path,
+        default=_PAGE,
+        help="the page that has the chart; the pages beside it are refreshed too",
     )
     options = parser.parse_args(arguments)
     try:
@@ -57,7 +59,10 @@ def main(arguments: list[str] | None = None) -> None:
                 raise ValueError(f"{path}: expected a file that `python -m bench` wrote")
             if options.stock and run["device"] == "cuda":
                 add_plugin_times(run, options.stock)
-        refresh(options.page, runs)
+        for page in sorted(options.page.parent.glob("*.md")):
+            refresh(page, runs)
+        if any(section_of(row["name"]) == "operators" for run in runs for row in run["rows"]):
+            write_chart(runs, options.page.with_suffix(".png"))
     except (OSError, ValueError) as error:
         parser.error(str(error))
 

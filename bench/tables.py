@@ -81,6 +81,7 @@ def _eager(rows: list[Row]) -> str:
 
 _TABLES: dict[str, Callable[[list[Row]], str]] = {
     "calls": _calls,
+    "detector": partial(_before_and_after, "PyTorch"),
     "eager": _eager,
     "onnx": partial(_before_and_after, "ONNX Runtime"),
     "pytorch": partial(_before_and_after, "PyTorch"),

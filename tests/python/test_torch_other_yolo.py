@@ -3,23 +3,22 @@
 import copy
 import functools
 import pickle
+import sys
 import warnings
 
 import numpy as np
 import pytest
 
 import perceptops.torch
+from manual import ROOT
 from other_libraries import imported
 from swapped_models import edited
 from torch_support import DEVICES, Recorder, torch
 
+sys.path.append(str(ROOT))
+from bench.detectors import frame, seeded_yolo
+
 MODELS = ["yolo11n", "yolo11n-seg", "yolo11n-pose", "yolo11n-obb", "yolo26n", "yolo26n-seg", "yolo26n-obb"]
-
-
-def frame(height, width, seed=0):
-    rng = np.random.default_rng(seed)
-    patches = rng.integers(0, 200, (height // 8 + 1, width // 8 + 1, 3), np.uint8).repeat(8, 0).repeat(8, 1)
-    return patches[:height, :width] + rng.integers(0, 56, (height, width, 3), np.uint8)
 
 
 ALIKE = [frame(203, 361, seed) for seed in range(2)]
@@ -27,27 +26,9 @@ MIXED = [frame(203, 361), frame(90, 47), frame(256, 256), frame(203, 361, 1)]
 
 
 @functools.cache
-@torch.no_grad()
 def _seeded(name):
-    """With the statistics of a picture, and biases that let one anchor in five pass the threshold."""
-    torch.manual_seed(0)
-    model = imported("ultralytics").YOLO(f"{name}.yaml")
-    network, seen = model.model.eval(), {}
-    for layer in network.modules():
-        if isinstance(layer, torch.nn.BatchNorm2d):
-            layer.train().momentum = 1.0
-            layer.eps = 0.1  # or other pictures saturate the scores, which then tie
-    last = [x[-1] for key in ("cv3", "one2one_cv3") for x in getattr(network.model[-1], key, None) or ()]
-    hooks = [layer.register_forward_hook(lambda layer, _, out: seen.update({layer: out})) for layer in last]
-    network(
-        torch.from_numpy(np.stack([frame(128, 128, seed) for seed in range(4)])).permute(0, 3, 1, 2) / 255
-    )
-    for hook, layer in zip(hooks, last, strict=True):
-        hook.remove()
-        layer.weight *= 10
-        layer.bias.fill_(-1.1 - 10 * (seen[layer] - layer.bias[:, None, None]).amax(1).quantile(0.8))
-    network.eval()
-    return model
+    imported("ultralytics")
+    return seeded_yolo(name, ALIKE, (128, 128), 0.2)
 
 
 def pair(name):
@@ -213,3 +194,12 @@ def test_an_unknown_release_is_declined(monkeypatch):
 def test_a_classifier_is_declined():
     with pytest.warns(UserWarning, match="its predictor is ClassificationPredictor"):
         assert perceptops.torch.accelerate(imported("ultralytics").YOLO("yolo11n-cls.yaml")) == 0
+
+
+def test_the_manuals_example(manual_block, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    _seeded("yolo11n-seg").save("yolo11n-seg.pt")
+    imported("PIL.Image").fromarray(ALIKE[0]).save("street.jpg")
+    with Recorder() as recorder:
+        exec(manual_block.code, {})
+    assert {op.name() for op, _ in recorder.calls} >= {"perceptops::nms", "perceptops::instance_masks"}

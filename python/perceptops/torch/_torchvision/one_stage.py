@@ -31,7 +31,7 @@ def _detections(model: Any, boxes: Tensor, scores: Tensor, labels: Tensor, sizes
 
 def _without_nan(scores: Tensor) -> Tensor:
     """Top-k would rank a NaN first, where torchvision's threshold has already dropped it."""
-    return scores.nan_to_num(-torch.inf)
+    return scores.nan_to_num(-torch.inf) if scores.requires_grad else scores.nan_to_num_(-torch.inf)
 
 
 class RetinaNet(Stage):

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from perceptops._api import nms_rotated
+from perceptops._api import nms_rotated, topk
 from perceptops.torch._selection import candidates, rows_at, suppressed
 
 _MAX_CANDIDATES = 30000
@@ -33,7 +33,7 @@ def _allowed(scores: Tensor, labels: Tensor, options: Any) -> Tensor:
 
 
 def _suppress(head: Tensor, classes: int, options: Any) -> tuple[Tensor, Tensor]:
-    scores, labels = head[:, 4 : 4 + classes].max(1)
+    scores, labels = (best[:, 0] for best in topk(head[:, 4 : 4 + classes], 1, axis=1))
     ranked = candidates(scores, _allowed(scores, labels, options))
     labels = labels.float()[..., None]
     shift = labels * (0 if options.agnostic_nms else _CLASS_STEP)
@@ -42,8 +42,8 @@ def _suppress(head: Tensor, classes: int, options: Any) -> tuple[Tensor, Tensor]
     if options.task == "obb":
         boxes = anchors[..., :4]
         found = nms_rotated(
-            torch.cat([centres + shift, sides, rest[..., -1:]], -1),
-            ranked,
+            torch.cat([centres + shift, sides.abs(), rest[..., -1:]], -1),  # its ProbIoU squares the sides
+            _in_torchs_order(ranked) if head.is_cpu else ranked,
             overlap="probiou",
             greedy=False,
             strict=True,
@@ -62,3 +62,12 @@ def _suppress(head: Tensor, classes: int, options: Any) -> tuple[Tensor, Tensor]
     return torch.cat(
         [rows_at(part, order) for part in (boxes, scores[..., None], labels, rest)], -1
     ), found.count
+
+
+def _in_torchs_order(scores: Tensor) -> Tensor:
+    """Ranks in their place. Ultralytics sorts oriented boxes with a sort that, on the CPU, shuffles ties."""
+    ranks = torch.full(scores.shape, torch.nan, dtype=torch.float32, device=scores.device)
+    for row, each in zip(ranks[..., 0], scores[..., 0].float(), strict=True):
+        (anchors,) = torch.where(~each.isnan())
+        row[anchors[each[anchors].argsort(descending=True)]] = -torch.arange(len(anchors)).to(row)
+    return ranks
