@@ -14,4 +14,5 @@
 #include "perceptops/rotated_nms.h"
 #include "perceptops/soft_nms.h"
 #include "perceptops/topk.h"
+#include "perceptops/voxel_coords.h"
 #include "perceptops/voxelize.h"

@@ -13,6 +13,7 @@ from perceptops._api.attention import (
     fused_deformable_attention,
 )
 from perceptops._api.concat import flatten_concat
+from perceptops._api.coords import voxel_coords
 from perceptops._api.in_boxes import points_in_boxes
 from perceptops._api.lidar import Boxes3D, Voxels, decode_boxes_3d, voxelize
 from perceptops._api.masks import Runs, instance_masks, mask_runs
@@ -49,6 +50,7 @@ __all__ = [
     "rotated_iou",
     "soft_nms",
     "topk",
+    "voxel_coords",
     "voxelize",
     "voxelize_packed",
 ]
