@@ -13,9 +13,13 @@ def reference(points, boxes, *, result="first", origin="center", margin=0.0, str
     x, y, z, length, width, height, yaw = np.moveaxis(np.float64(boxes)[..., None, :7], -1, 0)
     px, py, pz = np.moveaxis(np.float64(points)[..., None, :, :3], -1, 0)
     local = (px - x + 1j * (py - y)) * np.exp(-1j * yaw)
-    beyond = np.maximum(abs(local.real) - length / 2, abs(local.imag) - width / 2) - margin
+
+    def beyond(distance, half):
+        return np.float32(abs(distance)) - np.float32(half)
+
+    sideways = np.maximum(beyond(local.real, length / 2 + margin), beyond(local.imag, width / 2 + margin))
     middle = z + height / 2 if origin == "bottom" else z
-    flags = (beyond < 0 if strict else beyond <= 0) & (abs(pz - middle) <= height / 2)
+    flags = (sideways < 0 if strict else sideways <= 0) & (beyond(pz - middle, height / 2) <= 0)
     if result == "first":
         return np.int32(np.where(flags.any(-2), flags.argmax(-2), -1))
     return np.int32(flags if result == "by_box" else flags.swapaxes(-1, -2))

@@ -30,8 +30,10 @@ struct WideRotated {
     return Rotated::hull(shape.rounded);
   }
 
-  [[nodiscard]] PERCEPTOPS_SHARED static nms::Reach reach(const Shape& shape, float /*iou*/) {
-    return {hull(shape)};
+  /// The hull of a far box has grown, so the other's size has no upper bound.
+  [[nodiscard]] PERCEPTOPS_SHARED nms::Reach reach(const Shape& shape, float iou) const {
+    const nms::Reach usual = plain.reach(shape.rounded, iou);
+    return {.core = usual.core, .least_extent = usual.least_extent, .least_shared = usual.least_shared};
   }
 
   [[nodiscard]] PERCEPTOPS_SHARED bool removes(const Shape& earlier, const Shape& later, float iou) const {

@@ -41,8 +41,13 @@ struct WideUpright {
   /// Rounding keeps the order of numbers, so the hulls of boxes that overlap still touch.
   [[nodiscard]] PERCEPTOPS_SHARED static Box hull(const Shape& shape) { return narrowed_box(shape.corners); }
 
-  [[nodiscard]] PERCEPTOPS_SHARED static Reach reach(const Shape& shape, float /*iou*/) {
-    return {hull(shape)};
+  /// The usual reach leaves a hundredth to spare, which covers the hulls' rounding where that is fine enough.
+  [[nodiscard]] PERCEPTOPS_SHARED Reach reach(const Shape& shape, float iou) const {
+    const Box box = hull(shape);
+    const float step =
+        0x1p-23F * (std::fabs(box.x1) + std::fabs(box.x2) + std::fabs(box.y1) + std::fabs(box.y2));
+    const bool is_fine = step < 3e-4F * std::fmin(iou, 1.0F) * std::fmin(box.x2 - box.x1, box.y2 - box.y1);
+    return is_fine ? plain.reach(box, iou) : Reach{box};
   }
 
   [[nodiscard]] PERCEPTOPS_SHARED bool removes(const Shape& earlier, const Shape& later, float iou) const {
