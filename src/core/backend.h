@@ -24,6 +24,9 @@ struct KernelChoice {
 struct Call {
   Context context{};
   KernelChoice choice{};
+
+  /// The output whose port is `mostly_zero` holds zeros already, so a kernel may leave its padding untouched.
+  bool zeroed = false;
 };
 
 /// An operator's code for one device. A Problem holds sizes, attributes and pointers that are already valid.

@@ -30,6 +30,9 @@ struct Port {
 
   /// For an output: the attribute whose value is a position in `types`.
   std::string_view chosen_by{};
+
+  /// For an output that is mostly padding. See Call::zeroed.
+  bool mostly_zero = false;
 };
 
 inline std::vector<DType> float_types() { return {DType::kFloat32, DType::kFloat16, DType::kBFloat16}; }

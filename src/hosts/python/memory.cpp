@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <cstdint>
+#include <cstring>
 #include <new>
 
 #include "hosts/python/address.h"
@@ -24,6 +25,21 @@ void ask_for_huge_pages(void* data, std::size_t bytes) {
   if (bytes < kLeastBytes) return;
   const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
   if (std::align(page, page, data, bytes) != nullptr) madvise(data, bytes / page * page, MADV_HUGEPAGE);
+}
+
+bool zero_by_dropping_pages(void* data, std::size_t bytes) {
+  constexpr std::size_t kLeastBytes = std::size_t{32} << 20;  // glibc reuses smaller blocks, with their pages
+  if (bytes < kLeastBytes) return false;
+  const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  void* pages = data;
+  std::size_t rest = bytes;
+  std::align(page, page, pages, rest);
+  const std::size_t whole = rest / page * page;
+  // MADV_FREE succeeds only on private anonymous memory, which is the kind that MADV_DONTNEED zeroes.
+  if (madvise(pages, whole, MADV_FREE) != 0 || madvise(pages, whole, MADV_DONTNEED) != 0) return false;
+  std::memset(data, 0, bytes - rest);
+  std::memset(static_cast<std::byte*>(pages) + whole, 0, rest - whole);
+  return true;
 }
 
 HostWorkspace host_workspace(std::size_t bytes) {

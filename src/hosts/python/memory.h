@@ -16,6 +16,10 @@ void* pointer_of(nb::handle memory);
 /// then takes 12,501 page faults, and not 237.
 void ask_for_huge_pages(void* data, std::size_t bytes);
 
+/// Zeroes large memory by handing its pages back to the system, so that those which nobody writes cost
+/// nothing. Gives false, with the content undefined, where that would not pay or is not sure to work.
+bool zero_by_dropping_pages(void* data, std::size_t bytes);
+
 using HostWorkspace = std::unique_ptr<void, decltype(&std::free)>;
 
 HostWorkspace host_workspace(std::size_t bytes);

@@ -131,7 +131,10 @@ nb::list allocate_and_run(const BoundOperator& bound, const Plan& plan, const Re
     const Allocation made = allocator.output(i, outputs[i]);
     arrays.append(made.array);
     outputs[i].data = made.data;
-    if (on_cpu) ask_for_huge_pages(made.data, outputs[i].bytes());
+    if (!on_cpu) continue;
+    ask_for_huge_pages(made.data, outputs[i].bytes());
+    if (bound.op().signature.outputs[i].mostly_zero)
+      call.zeroed = zero_by_dropping_pages(made.data, outputs[i].bytes());
   }
   without_gil([&] { bound.run_planned(request.inputs, outputs, call); });
   return arrays;

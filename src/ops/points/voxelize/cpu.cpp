@@ -165,8 +165,8 @@ void write_voxels(const Problem& p, const Scratch& scratch, std::int64_t cloud, 
 void run(const Problem& p, const Call& call) {
   Workspace workspace(call.context);
   const Scratch scratch(p, workspace);
-  const std::int64_t floats = p.batch * p.max_voxels * p.max_points * p.feature_count;
-  const cpu::Team team(call.context, floats / 4 + p.batch * p.capacity * 8);
+  const std::int64_t floats = call.zeroed ? 0 : p.batch * p.max_voxels * p.max_points * p.feature_count;
+  const cpu::Team team(call.context, floats / 4 + p.batch * p.capacity * 16);
   team.parallel_for(p.batch + ceil_div(floats, kFloatsPerClearing), [&](std::int64_t task, int /*member*/) {
     if (task < p.batch) {
       p.count[task] = assign_points(p, scratch, task);

@@ -21,7 +21,7 @@ struct Description {
   static Signature signature() {
     return {{{.name = "points", .types = {DType::kFloat32}},
              {.name = "num_points", .types = {DType::kInt32}, .presence = Presence::kOptional}},
-            {{.name = "features", .types = {DType::kFloat32}},
+            {{.name = "features", .types = {DType::kFloat32}, .mostly_zero = true},
              {.name = "coords", .types = {DType::kInt32}},
              {.name = "count", .types = {DType::kInt32}},
              {.name = "points_per_voxel", .types = {DType::kInt32}, .presence = Presence::kOptional}}};
