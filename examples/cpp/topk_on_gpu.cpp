@@ -33,11 +33,12 @@ int main() {
   void* x = allocate(sizeof row);
   check(cudaMemcpyAsync(x, row.data(), sizeof row, cudaMemcpyHostToDevice, stream));
   const std::vector<perceptops::Input> inputs{{x, perceptops::DType::kFloat32, {5}}};
-  const perceptops::TopK topk{.k = 2};
+  perceptops::TopK topk;
+  topk.k = 2;
 
   std::vector<perceptops::Output> outputs = perceptops::describe_outputs(topk, inputs);
   for (perceptops::Output& output : outputs) output.data = allocate(output.bytes());
-  perceptops::Context context{.device = kDevice, .stream = stream};
+  perceptops::Context context{kDevice, stream};
   context.workspace_bytes = perceptops::workspace_size(topk, inputs, kDevice);
   context.workspace = allocate(context.workspace_bytes);
 
