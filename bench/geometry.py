@@ -48,7 +48,7 @@ def _iou_with_gradient(width: int, settings: Settings) -> Row:
 
     rng = np.random.default_rng(0)
     targets = cars(rng, 4096) if width == 5 else np.insert(cars(rng, 4096), [2, 4], [-1, 1.5], axis=1)
-    pairs = np.float32([targets + rng.normal(0, 0.1, targets.shape), targets])
+    pairs = np.array([targets + rng.normal(0, 0.1, targets.shape), targets], "float32")
     leaves = [torch.tensor(x[None], device=settings.device, requires_grad=True) for x in pairs]
     name, overlap = ("diff_iou_rotated_2d", "iou") if width == 5 else ("diff_iou_rotated_3d", "iou3d")
     functions = {OURS: getattr(perceptops.torch, name)}

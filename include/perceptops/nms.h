@@ -13,7 +13,7 @@ enum class BoxFormat : std::uint8_t { kCorners, kCenter };
 /// Inputs:  boxes [B,A,4], [B,A,1,4] or [B,A,C,4]; scores [B,A,C] or [B,A,C,1]; optional anchors
 ///          [1 or B,A,4]; optional thresholds float32 [2] (score, IoU), which replace the two attributes;
 ///          optional labels int32 or int64 [B,A], each box's class where the scores have one column.
-///          Scores are float32, float16 or bfloat16; boxes and anchors are that type or float32.
+///          Scores have any floating-point type; boxes and anchors have that type, float32 or float64.
 ///          All but the thresholds are strided, so boxes and scores may be views of one head.
 /// Outputs: count int32 [B,1]; boxes [B,K,4] as corners; scores [B,K]; classes int32 [B,K]; optional
 ///          indices int32 [B,K], each detection's anchor. Rows past the count are zero.

@@ -194,11 +194,13 @@ def test_voxels(name, library):
         padded = perceptops.voxelize(points, max_voxels=80, max_points_per_voxel=2, **grid)
         packed = perceptops.voxelize_packed([points, points], max_points_per_voxel=2, **grid)
         means = perceptops.voxelize_packed([points], mean=True, **grid)
-        return padded.features, padded.coords, packed.voxels, packed.coords, means.voxels
+        each = perceptops.voxel_coords(points, **grid)
+        return padded.features, padded.coords, packed.voxels, packed.coords, means.voxels, each
 
-    features, coords, voxels, packed_coords, means = RUNNERS[library](functions, points)
+    features, coords, voxels, packed_coords, means, each = RUNNERS[library](functions, points)
     used, members = grouped(points, low, size, cells)
     assert coords[: len(used), :0:-1].tolist() == packed_coords[len(used) :, :0:-1].tolist() == used.tolist()
+    assert set(map(tuple, each[:, ::-1])) == {(-1, -1, -1), *map(tuple, used)}
     expected = np.zeros((80, 2, 10))
     for voxel, cell, rows in zip(expected, used, (x[:2] for x in members), strict=False):
         xyz = rows[:, :3]

@@ -3,6 +3,7 @@
 from typing import Any
 
 from perceptops._api.annotations import Numbers
+from perceptops._api.far_voxels import proxies_if_far
 from perceptops._call import call
 
 
@@ -19,4 +20,5 @@ def voxel_coords(points: Any, *, point_cloud_range: Numbers, voxel_size: Numbers
         int32 [M,3] as (z, y, x). All three are -1 for a point outside the grid, or with a NaN.
     """
     attributes = {"point_cloud_range": point_cloud_range, "voxel_size": voxel_size}
+    points, attributes = proxies_if_far(points, attributes)
     return call("voxel_coords", [points], attributes, None if out is None else [out])[0]

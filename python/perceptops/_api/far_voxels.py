@@ -4,130 +4,57 @@ Each point's cell is found here in float64. The kernels then group proxies of th
 middles of the cells of a grid of unit cubes, and carry each point's number.
 """
 
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from perceptops._api.far_boxes import MOST_ROUNDING, MOST_SIZES, rounding_of
-from perceptops._call import Library, call, library_of
-from perceptops._call.conversions import REALS, WIDE
-from perceptops._call.library import shapes_of
+from perceptops._api.far_grid import Grid, are_wide, grid_of, is_plainly_near, needs_float64
+from perceptops._call import Library, call, gather, library_of
+from perceptops._call.library import Positions, shapes_of
 
 # A point's number travels as two digits to this base, each of which float32 holds.
 _BASE = 2**20
 
-# With float32 points, only a bound that rounding would move by this share of a cell takes the slower way.
-_MOST_SHIFT = 1e-2
+
+def call_anywhere(
+    name: str, inputs: list[Any], attributes: dict[str, Any], batchless: Positions = ()
+) -> list[Any]:
+    """`call` for "voxelize" and "voxelize_packed", in float64 where that is needed."""
+
+    def in_float64(inputs: list[Any], attributes: dict[str, Any]) -> list[Any] | None:
+        library, is_padded = library_of(inputs[0]), name == "voxelize"
+        if not (grid := grid_of(library, inputs[:1] if is_padded else inputs, attributes, is_padded)):
+            return None
+        attributes = {**attributes, **grid.as_unit_cubes()}
+        library.check_before_copy(name, attributes, shapes_of(inputs, batchless))
+        steps = (
+            partial(_voxelize, grid, attributes, batchless) if is_padded else partial(_pack, grid, attributes)
+        )
+        return library.compute(steps, inputs)
+
+    if is_plainly_near(attributes):
+        return call(name, inputs, attributes, None, batchless, otherwise=in_float64)
+    return in_float64(gather(name, inputs), attributes) or call(name, inputs, attributes, None, batchless)
 
 
-@dataclass(frozen=True)
-class Grid:
-    lows: Sequence[float]
-    highs: Sequence[float]
-    sizes: Sequence[float]
-    ends_at_highs: bool
-    """The plugin's grid does, and rounds its count of cells half to even. spconv's rounds it half up."""
-    is_far: bool
-
-    def as_unit_cubes(self) -> dict[str, Any]:
-        spans = [
-            (high - low) / size for low, high, size in zip(self.lows, self.highs, self.sizes, strict=True)
-        ]
-        cells = [round(span) if self.ends_at_highs else math.floor(span + 0.5) for span in spans]
-        # The operator refuses a grid without cells, in its own words.
-        return {"point_cloud_range": [0, 0, 0, *(n or 0.25 for n in cells)], "voxel_size": [1, 1, 1]}
-
-    def proxies(self, library: Library, points: Any) -> Any:
-        """float32 [...,3] for float64 points."""
-        xp = library.xp
-        columns = []
-        for axis in range(3):
-            values = points[..., axis]
-            # On a GPU, torch multiplies by the reciprocal of a divisor that is a number.
-            cells = xp.floor((values - self.lows[axis]) / xp.full_like(values, self.sizes[axis])) + 0.5
-            columns.append(xp.where(values < self.highs[axis], cells, -1) if self.ends_at_highs else cells)
-        return library.convert(xp.stack(columns, -1), "float32")
-
-
-def voxelize_if_far(inputs: list[Any], attributes: dict[str, Any], batchless: tuple[int, ...]) -> list[Any]:
-    """The results of `voxelize`, or none if float32 serves the call."""
-    library = library_of(inputs[0])
-    if not (grid := _grid_of(library, inputs[:1], attributes, ends_at_highs=True)):
-        return []
-    attributes = {**attributes, **grid.as_unit_cubes()}
-    library.check_before_copy("voxelize", attributes, shapes_of(inputs, batchless))
-    return library.compute(partial(_voxelize, grid, attributes, batchless), inputs)
-
-
-def pack_if_far(clouds: list[Any], attributes: dict[str, Any]) -> list[Any]:
-    """The results of `voxelize_packed`, or none if float32 serves the call."""
-    library = library_of(clouds[0])
-    if not (grid := _grid_of(library, clouds, attributes, ends_at_highs=False)):
-        return []
-    attributes = {**attributes, **grid.as_unit_cubes()}
-    library.check_before_copy("voxelize_packed", attributes, shapes_of(clouds))
-    return library.compute(partial(_pack, grid, attributes), clouds)
-
-
-def _grid_of(
-    library: Library, clouds: list[Any], attributes: dict[str, Any], ends_at_highs: bool
-) -> Grid | None:
-    """None if float32 serves the call whatever the points hold. The operator names any mistake."""
-    bounds = library.numbers_in(attributes, "point_cloud_range")
-    sizes = library.numbers_in(attributes, "voxel_size")
-    if len(bounds) != 6 or len(sizes) != 3:
-        return None
-    is_wide = _are_wide(library, clouds)
-    if not is_wide and max(max(bounds), -min(bounds)) <= MOST_SIZES * min(sizes):
-        return None
-
-    axes = [(bounds[axis], bounds[axis + 3], sizes[axis]) for axis in range(3)]
-    if not all(size > 0 and 0 < (high - low) / size < math.inf for low, high, size in axes):
-        return None
-    if not all(x.ndim >= 2 and x.shape[-1] >= 3 and library.type_of(x) in REALS for x in clouds):
-        return None
-    is_far = any(
-        abs(end) > MOST_SIZES * size and (is_wide or abs(end - _rounded(end)) > _MOST_SHIFT * size)
-        for low, high, size in axes
-        for end in (low, high)
-    )
-    may_need_float64 = is_far or (is_wide and clouds[0].shape[-1] > 3)
-    return Grid(bounds[:3], bounds[3:], sizes, ends_at_highs, is_far) if may_need_float64 else None
-
-
-def _rounded(number: float) -> float:
-    """To the 24 bits of float32, by Veltkamp's split, which torch.compile can trace."""
-    scaled = number * (2.0**29 + 1)
-    return scaled - (scaled - number)
-
-
-def _needs_float64(library: Library, grid: Grid, points: Any) -> bool:
-    """Near the origin, that is so if float32 would move a value after z of a point within the range."""
-    if grid.is_far:
-        return True
-    is_moved = rounding_of(library, points[..., 3:]) > MOST_ROUNDING
-    may_read = library.may_read(points)
-    if may_read and not is_moved.any():
-        return False
-    for axis in range(3):
-        values = points[..., axis : axis + 1]
-        is_moved = is_moved & (values >= grid.lows[axis]) & (values <= grid.highs[axis])
-    if may_read:
-        return bool(is_moved.any())
-    refusal = (
-        "points: float32 cannot hold a value after z, such as a time: subtract its start, or call eagerly"
-    )
-    return not library.refuse_later(is_moved.any(), refusal)
+def proxies_if_far(points: Any, attributes: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """The arguments with which `voxel_coords` finds the right cells in float32."""
+    if is_plainly_near(attributes):
+        return points, attributes
+    arrays = gather("voxel_coords", [points])
+    library = library_of(arrays[0])
+    grid = grid_of(library, arrays, attributes, ends_at_highs=False)
+    if not (grid and grid.is_far):
+        return points, attributes
+    proxies = library.compute(lambda host, x: [grid.proxies(host, host.convert(x[0], "float64"))], arrays)
+    return proxies[0], grid.as_unit_cubes()
 
 
 def _voxelize(
-    grid: Grid, attributes: dict[str, Any], batchless: tuple[int, ...], library: Library, inputs: list[Any]
+    grid: Grid, attributes: dict[str, Any], batchless: Positions, library: Library, inputs: list[Any]
 ) -> list[Any]:
     xp = library.xp
     points = library.convert(inputs[0], "float64")
-    if not _needs_float64(library, grid, points):
+    if not needs_float64(library, grid, points):
         return []
     proxies = [_numbered(library, grid, points), *inputs[1:]]
     grouped, *rest = call("voxelize", proxies, {**attributes, "num_features": 5}, None, batchless)
@@ -146,7 +73,7 @@ def _voxelize(
 def _pack(grid: Grid, attributes: dict[str, Any], library: Library, clouds: list[Any]) -> list[Any]:
     xp = library.xp
     points = xp.concatenate([library.convert(x, "float64") for x in clouds])
-    if not _needs_float64(library, grid, points):
+    if not needs_float64(library, grid, points):
         return []
 
     def pack(rows: Any) -> list[Any]:
@@ -194,8 +121,4 @@ def _after_zeros(library: Library, rows: Any) -> Any:
 
 
 def _like(library: Library, values: Any, clouds: list[Any]) -> Any:
-    return values if _are_wide(library, clouds) else library.convert(values, "float32")
-
-
-def _are_wide(library: Library, clouds: list[Any]) -> bool:
-    return any(library.type_of(x) in WIDE for x in clouds)
+    return values if are_wide(library, clouds) else library.convert(values, "float32")

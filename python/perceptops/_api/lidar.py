@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from perceptops._api.annotations import Numbers
-from perceptops._api.far_boxes import decode_if_far
-from perceptops._api.far_voxels import voxelize_if_far
+from perceptops._api.far_decode import decode_if_far
+from perceptops._api.far_voxels import call_anywhere
 from perceptops._api.records import as_rows, is_records
 from perceptops._call import call, gather
 
@@ -80,8 +80,7 @@ def voxelize(
         "num_features": points.shape[-1] + _DERIVED_FEATURES if num_features is None else num_features,
     }
     inputs = [points] if num_points is None else [points, num_points]
-    far = voxelize_if_far(inputs, attributes, batchless)
-    return Voxels(*(far or call("voxelize", inputs, attributes, None, batchless)))
+    return Voxels(*call_anywhere("voxelize", inputs, attributes, batchless))
 
 
 def _is_ragged(items: Sequence[Any]) -> bool:
@@ -124,5 +123,5 @@ def decode_boxes_3d(
         "dir_limit_offset": dir_limit_offset,
         "num_dir_bins": num_dir_bins,
     }
-    heads = gather("decode_boxes_3d", [class_logits, deltas, direction_logits])
+    heads = [class_logits, deltas, direction_logits]
     return Boxes3D(*(decode_if_far(heads, attributes) or call("decode_boxes_3d", heads, attributes)))

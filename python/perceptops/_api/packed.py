@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from perceptops._api.annotations import Numbers
-from perceptops._api.far_voxels import pack_if_far
+from perceptops._api.far_voxels import call_anywhere
 from perceptops._api.records import as_rows, is_records
-from perceptops._call import call, gather
 
 
 class PackedVoxels(NamedTuple):
@@ -69,5 +68,4 @@ def voxelize_packed(
         "max_points_per_voxel": 0 if max_points_per_voxel is None else max_points_per_voxel,
         "mean": mean,
     }
-    given = gather("voxelize_packed", given)
-    return PackedVoxels(*(pack_if_far(given, attributes) or call("voxelize_packed", given, attributes)))
+    return PackedVoxels(*call_anywhere("voxelize_packed", given, attributes))
