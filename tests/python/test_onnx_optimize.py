@@ -111,7 +111,7 @@ def test_suppression_is_left(settings, reason):
     ("classes", "anchors", "limit", "has_threshold", "gains"),
     [
         (80, 8400, 300, True, True),
-        (1, 25200, 100, True, True),
+        (1, 25200, 100, True, False),
         (80, 8400, 2**62, True, False),
         (80, 300, 10000, True, False),
         (80, "a", 100, True, False),

@@ -22,7 +22,7 @@ _LARGEST_ROOM = 1 << 14  # A larger limit stands for none: the output then has r
 # Our output is padded, and the nodes after it search the padding too. On a CPU that has to be won back. A
 # score threshold may leave no candidate, and then only our faster search of the scores can do so.
 _FEWEST_SEARCHED_ANCHORS = 8000
-_FEWEST_SEARCHED_SCORES = 25000
+_FEWEST_SEARCHED_SCORES = 100000
 _ANCHORS_FOR_EACH_PLACE = 16
 # Without a threshold every anchor is a candidate.
 _FEWEST_CANDIDATES = 256
