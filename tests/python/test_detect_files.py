@@ -59,6 +59,7 @@ def test_every_page_is_read(detect, suffix):
 def test_a_thumbnail_is_no_page(detect):
     small = scene((0, 0, 4, 4), (16, 16))
     scene(PATCH).save("a.jpg", "mpo", save_all=True, append_images=[small])
+    small = small.copy()  # It keeps the settings of its last save.
     small.encoderinfo = {"tiffinfo": {254: 1}}
     scene(PATCH).save("a.tif", save_all=True, append_images=[small])
     assert detect("a.jpg", "a.tif").returncode == 0
@@ -106,7 +107,7 @@ def test_a_videos_memory_does_not_grow_with_its_length(detect):
         return bytes_at_most
 
     short = peak(20)
-    assert peak(400) < short + 1e6  # Its frames take 3.7 MB.
+    assert peak(200) < short + 5e5  # Its frames take 1.8 MB.
 
 
 def annotations(images, categories, boxes=()):
