@@ -4,6 +4,8 @@ Each point's cell is found here in float64. The kernels then group proxies of th
 middles of the cells of a grid of unit cubes, and carry each point's number.
 """
 
+from __future__ import annotations  # or each call would evaluate those of its inner function
+
 from functools import partial
 from typing import Any
 

@@ -51,14 +51,15 @@ def call(
 
     gathered = gather(name, inputs)
     library = library_of(first_of(gathered))
-    if not outputs and (gathered is not inputs or not is_tried):
+    # torch.compile closes the short way, and in older releases cannot tell whether two lists are one.
+    if not outputs and library.has_short_way() and (gathered is not inputs or not is_tried):
         outputs = library.run_short(name, gathered, attributes, targets, batchless, squeezed)
     if not outputs and otherwise and (outputs := otherwise(gathered, attributes)) and targets is None:
         return outputs
     if not outputs:
         arrays = converted(library, name, gathered, attributes, batchless)
         arrays = library.readable(name, arrays, attributes, batchless)
-        if arrays is not gathered:
+        if library.has_short_way() and arrays is not gathered:
             outputs = library.run_short(name, arrays, attributes, targets, batchless, squeezed)
         outputs = outputs or library.run(name, arrays, attributes, targets, batchless, squeezed)
     return library.give(outputs) if targets is None else deliver(library, name, outputs, targets)

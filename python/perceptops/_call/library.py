@@ -113,6 +113,10 @@ class Library(ABC):
     @abstractmethod
     def device(self) -> object: ...
 
+    def has_short_way(self) -> bool:
+        """Whether `run_short` may serve any call at this moment."""
+        return False
+
     def run_short(
         self,
         name: str,

@@ -142,6 +142,9 @@ class NumpyLibrary(NumpyLikeLibrary):
     def dense(self, array: Any) -> Any:
         return self.from_host(array)
 
+    def has_short_way(self) -> bool:
+        return True
+
     def is_free_to_read(self, array: Any) -> bool:
         return True
 

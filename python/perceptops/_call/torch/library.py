@@ -41,6 +41,9 @@ class TorchLibrary(Library):
     def device(self) -> torch.device:
         return self._example.device
 
+    def has_short_way(self) -> bool:
+        return not private.is_watched()
+
     @staticmethod
     def run_short(
         name: str,
