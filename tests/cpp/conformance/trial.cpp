@@ -146,7 +146,7 @@ void Trial::check_against_cpu(const Results& results) {
     const Stream host(Device::kCpu);
     const StagedCall on_host(*bound_, source_, host, Placement::kAligned, Random(seed_));
     for (const Array& output : run(on_host, {}, kOnes)) {
-      if (std::ranges::count(float_types(), output.dtype) == 0) {
+      if (std::ranges::count(all_float_types(), output.dtype) == 0) {
         from_cpu_.emplace_back(output);
         continue;
       }
