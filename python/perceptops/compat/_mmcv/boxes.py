@@ -1,6 +1,7 @@
 """mmcv's overlaps and suppression."""
 
-from typing import Any, Final, cast
+from collections.abc import Sequence
+from typing import Any, Literal, cast
 
 import numpy as np
 import torch
@@ -11,8 +12,8 @@ import perceptops.torch
 from perceptops.compat._boxes import kept_of_sorted, write_kept, write_overlaps
 from perceptops.compat._mmcv.arguments import chosen, widened
 
-_MODES: Final = ("iou", "iof")
-_DECAYS: Final = ("hard", "linear", "gaussian")
+_MODES: Sequence[Literal["iou", "iof"]] = ("iou", "iof")
+_DECAYS: Sequence[Literal["hard", "linear", "gaussian"]] = ("hard", "linear", "gaussian")
 
 
 def nms(boxes: Tensor, scores: Tensor, iou_threshold: float, offset: int) -> Tensor:

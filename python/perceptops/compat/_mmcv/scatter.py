@@ -15,7 +15,7 @@ def dynamic_point_to_voxel_forward(feats: Tensor, coors: Tensor, reduce_type: st
     reduction = _reduction(reduce_type)
     inside = (coors >= 0).all(1).nonzero()[:, 0]
     cells = coors[inside]
-    _, voxel, counts = _keys(cells).unique(return_inverse=True, return_counts=True)
+    _, voxel, counts = torch.unique(_keys(cells), return_inverse=True, return_counts=True)
 
     voxel_coors = coors.new_empty(len(counts), coors.shape[1]).index_put_((voxel,), cells)
     kept = widened(feats.detach()[inside])
