@@ -5,6 +5,7 @@ Each row is a whole call of `mmcv.ops`, first on mmcv's kernels and then on ours
 
 import argparse
 import importlib
+import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -74,6 +75,7 @@ def boxes(rng: np.random.Generator) -> Rows:
         yield f"boxes_overlap_bev, {count} x 100", op("ops.boxes_overlap_bev", solid, solid[:100] + 0.1)
         anchors = corners.repeat(count // 100, 1)
         yield f"bbox_overlaps, {len(anchors)} x 100", op("ops.bbox_overlaps", anchors, corners[:100])
+    yield "soft_nms, linear, 30", op("ops.soft_nms", corners[:30], scores[:30])
     for name, rows in (("diff_iou_rotated_2d", rotated), ("diff_iou_rotated_3d", solid)):
         yield (
             f"{name} and its gradient, {count}",
@@ -137,6 +139,7 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m bench.extensions", description=__doc__)
     parser.add_argument("device", choices=["cpu", "cuda"])
     parser.add_argument("--seconds", type=float, default=0.1, help="for each time")
+    parser.add_argument("--only", default="", help="a regular expression for the rows' names")
     options = parser.parse_args()
     rng, device = np.random.default_rng(0), options.device
     torch.manual_seed(0)
@@ -144,9 +147,9 @@ def main() -> None:
         rows = dict([*(attention(device) if device == "cuda" else ()), *boxes(rng), *points(rng), *layers()])
 
     theirs = {}
-    for name, call in rows.items():
+    for name in filter(re.compile(options.only).search, rows):
         try:
-            theirs[name] = call(), by_clock(call, device, options.seconds)
+            theirs[name] = rows[name](), by_clock(rows[name], device, options.seconds)
         except RuntimeError as error:  # mmcv has many functions for one device only
             print(f"{name}: mmcv fails: {error}".splitlines()[0])
     perceptops.compat.install(force=True)

@@ -19,7 +19,7 @@ def chosen(name: str, number: int, choices: Sequence[Choice]) -> Choice:
 
 def widened(x: Tensor) -> Tensor:
     """Half precision is for storage: the arithmetic is float32, or float64 where that is given."""
-    return x if x.dtype == torch.float64 else x.float()
+    return x if x.dtype in (torch.float32, torch.float64) else x.float()
 
 
 def torchvision_ops() -> Any:

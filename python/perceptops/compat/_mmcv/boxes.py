@@ -1,7 +1,7 @@
 """mmcv's overlaps and suppression."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, cast
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -31,25 +31,26 @@ def softnms(
     method: int,
     offset: int,
 ) -> Tensor:
-    if len(boxes) == 0:
+    if boxes.shape[0] == 0:
         return boxes.new_empty(0, dtype=torch.int64)
-    boxes, scores = boxes.detach(), scores.detach()
+    # A call is often for tens of boxes, where NumPy's steps cost a fraction of torch's.
+    corners, values = widened(boxes).numpy(force=True), widened(scores).numpy(force=True)
     found = perceptops.soft_nms(
-        boxes,
-        scores,
+        corners,
+        values,
         method=chosen("softnms: method", method, _DECAYS),
         iou_threshold=iou_threshold,
         sigma=sigma,
         score_threshold=min_score,
         offset=offset,
     )
-    if count := found.count.item():
-        kept, boxes, scores = found.indices[:count].long(), found.boxes[:count], found.scores[:count]
+    if count := int(found.count):
+        kept, corners, values = found.indices[:count], found.boxes[:count], found.scores[:count]
     else:  # mmcv keeps the best box whatever its score
-        kept = scores.argmax()[None]
-        boxes, scores = boxes[kept], scores[kept]
-    dets[: kept.shape[0]].copy_(torch.cat([boxes, scores[:, None]], dim=1))
-    return cast(Tensor, kept)
+        kept = values.argmax(keepdims=True)
+        corners, values = corners[kept], values[kept]
+    dets[: len(kept)] = torch.from_numpy(np.concatenate([corners, values[:, None]], axis=1))
+    return torch.from_numpy(kept.astype(np.int64))
 
 
 def nms_rotated(dets: Tensor, scores: Tensor, order: Tensor, dets_sorted: Tensor, *options: Any) -> Tensor:
