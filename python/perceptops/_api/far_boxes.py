@@ -4,8 +4,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from perceptops._call import Library, gather, library_of
 from perceptops._call.conversions import WIDE
+from perceptops._call.numpy import NUMPY
 
 MOST_ROUNDING = 1e-3
 """float32 holds a value if rounding moves it no more than this, which is so up to about 30,000."""
@@ -63,15 +66,17 @@ def narrowed(detections: list[Any], layout: Layout) -> list[Any]:
 def _narrow(layout: Layout, library: Library, arrays: list[Any]) -> list[Any]:
     boxes = arrays[0]
     if library.type_of(boxes) == "float64" and (
-        not library.may_read(boxes) or _is_far(library, boxes, layout)
+        not library.may_read(boxes) or _is_far(library.to_host(boxes), layout)
     ):
         return arrays
     return [library.convert(x, "float32") if library.type_of(x) == "float64" else x for x in arrays]
 
 
-def _is_far(library: Library, boxes: Any, layout: Layout) -> bool:
-    places, first, second = layout(boxes)
-    shorter, longer = library.xp.minimum(first, second), library.xp.maximum(first, second)
-    allowed = library.xp.minimum(_OF_LONGER * longer, _OF_SHORTER * shorter)
-    is_moved = (rounding_of(library, places) > allowed) & (shorter > 0)
-    return bool(is_moved.any() | (rounding_of(library, boxes) > MOST_ROUNDING).any())
+def _is_far(boxes: Any, layout: Layout) -> bool:
+    """The kept boxes are few, so NumPy looks at them sooner than a GPU could be asked to."""
+    with np.errstate(all="ignore"):
+        places, first, second = layout(boxes)
+        shorter, longer = np.minimum(first, second), np.maximum(first, second)
+        allowed = np.minimum(_OF_LONGER * longer, _OF_SHORTER * shorter)
+        is_moved = (rounding_of(NUMPY, places) > allowed) & (shorter > 0)
+        return bool(is_moved.any() or (rounding_of(NUMPY, boxes) > MOST_ROUNDING).any())

@@ -37,6 +37,9 @@ class CupyLibrary(NumpyLikeLibrary):
         with self._on_device():
             return not self.xp.cuda.get_current_stream().is_capturing()
 
+    def to_host(self, array: Any) -> Any:
+        return array.get()
+
     def compute(self, function: Any, arrays: list[Any]) -> list[Any]:
         with self._on_device():
             return super().compute(function, arrays)

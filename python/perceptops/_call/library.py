@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from perceptops import _native
 from perceptops._operators import OPERATORS, port_at, types_of
 
@@ -170,6 +172,10 @@ class Library(ABC):
     def may_read(self, array: Any) -> bool:
         """Whether a call may depend on its values, if need be after a wait. One that is recorded may not."""
         return True
+
+    def to_host(self, array: Any) -> Any:
+        """Its values as a NumPy array, where they may be read."""
+        return np.asarray(array)
 
     def refuse_later(self, condition: Any, message: str) -> bool:
         """Makes a recorded call fail if the condition holds when it runs. False if there is no way to."""

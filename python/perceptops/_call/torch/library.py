@@ -108,6 +108,9 @@ class TorchLibrary(Library):
             is_captured or array.is_meta or (type(array) is not torch.Tensor and private.is_fake(array))
         )
 
+    def to_host(self, array: torch.Tensor) -> Any:
+        return array.numpy(force=True)
+
     def refuse_later(self, condition: torch.Tensor, message: str) -> bool:
         if private.assert_in_graph is None or private.is_tracing() or export.writes_onnx():
             return False
