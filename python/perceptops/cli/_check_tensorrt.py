@@ -13,6 +13,8 @@ import perceptops.tensorrt
 from perceptops import _native
 from perceptops.cli._engines.samples import samples
 
+_NAMESPACE = "perceptops"
+
 
 class Route(str, Enum):
     """In the order that they are tried: a takeover cannot be undone."""
@@ -37,7 +39,6 @@ def _report(route: Route, node: str, plugin: str, verdict: str) -> bool:
 
 def _check(trt: Any, logger: Any, route: Route) -> bool:
     from perceptops.cli._engines.runner import Runner
-    from perceptops.onnx._model.plugins import NAMESPACE
 
     try:
         if route is Route.TAKEOVER:
@@ -48,7 +49,9 @@ def _check(trt: Any, logger: Any, route: Route) -> bool:
     passed = True
     for sample in samples():
         try:
-            outcomes = runner.run(sample, runner.build(sample, NAMESPACE if route is Route.NAMESPACE else ""))
+            outcomes = runner.run(
+                sample, runner.build(sample, _NAMESPACE if route is Route.NAMESPACE else "")
+            )
             verdicts = (_verdict(outcome.outputs, sample.expected) for outcome in outcomes)
             plugin = "perceptops" if all(outcome.ours_ran for outcome in outcomes) else "ANOTHER"
             row = plugin, next((verdict for verdict in verdicts if verdict != "right"), "right")
