@@ -8,9 +8,9 @@ import onnxruntime
 
 from perceptops import _native
 from perceptops._detection.decoding.candidates import mask_logits
-from perceptops._detection.head import MAP_ROLES, Head
+from perceptops._detection.head import MAP_ROLES, Head, Size
 from perceptops._detection.models.append_nms import finish, operand_of
-from perceptops._detection.models.inlet import Inlet
+from perceptops._detection.models.inlet import Inlet, extents_for
 from perceptops._detection.models.signatures import PictureInput
 from perceptops._detection.running.gpu_runner import GpuRunner
 from perceptops._detection.running.pipeline import Pipeline, Recipe
@@ -42,16 +42,17 @@ def _gpu_index(device: str) -> int | None:
     return None if device == "cpu" else int(device.partition(":")[2] or 0)
 
 
-def _runner(model: ir.Model, head: Head, device: str, has_one_size: bool) -> Runner:
+def _runner(model: ir.Model, head: Head, device: str, size: Size | None, batch_size: int | None) -> Runner:
     index, insists = _gpu_index(device), device != "auto"
+    extents = extents_for(1, size) if size and batch_size in (None, 1) else {}
     if index is None:
-        return HostRunner(model, cuda=False)
+        return HostRunner(model, extents)
     if _native.why_no_cuda():
-        return HostRunner(model, cuda=insists or None, index=index)
+        return HostRunner(model, extents, cuda=insists or None, index=index)
     maps = [name for role, name in head.outputs.items() if role in MAP_ROLES]
     with suppress(*[] if insists else [RuntimeError]):  # The provider may lack its libraries.
-        return GpuRunner(model, index, maps, has_one_size=has_one_size)
-    return HostRunner(model, cuda=False)
+        return GpuRunner(model, index, maps, has_one_size=size is not None)
+    return HostRunner(model, extents)
 
 
 def assemble(
@@ -71,8 +72,8 @@ def assemble(
     _keep_only(model, finished)
     inlet = Inlet(model, picture, how)
     size = None if how.stride else how.size
-    runner = _runner(model, finished, device, size is not None)
-    batch_size = batch_size or (1 if runner.device == "cpu" else None)
+    runner = _runner(model, finished, device, size, batch_size)
+    batch_size = batch_size or (None if isinstance(runner, GpuRunner) else 1)
     pipeline = Pipeline(recipe, finished, inlet, runner, picture.batch, batch_size)
     if size and isinstance(runner, GpuRunner):
         pipeline.warm_up(size)  # The graph is made before other threads are at work on the GPU.

@@ -64,10 +64,12 @@ class HostRunner:
 
     lanes = 1
 
-    def __init__(self, model: ir.Model, *, cuda: bool | None, index: int = 0) -> None:
-        # Threads that spin after a run would take the cores from the next picture's letterbox.
+    def __init__(
+        self, model: ir.Model, extents: Mapping[str, int], *, cuda: bool | None = False, index: int = 0
+    ) -> None:
+        """With `extents` that never change, the runtime works out the model's shapes only once."""
         self._session = open_session(
-            model, cuda=cuda, takes_turns=True, cuda_options={"device_id": str(index)}
+            model, cuda=cuda, extents=extents, cuda_options={"device_id": str(index)}
         )
         self._names = [port.name for port in self._session.get_outputs()]
         self.device = "cpu" if len(self._session.get_providers()) == 1 else f"cuda:{index}"
