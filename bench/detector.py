@@ -126,7 +126,8 @@ def measure(
         return
     from ultralytics import YOLO
 
-    theirs, bgr = YOLO(str(model)), [np.ascontiguousarray(frame[..., ::-1]) for frame in frames]
+    theirs: Any = YOLO(str(model))
+    bgr = [np.ascontiguousarray(frame[..., ::-1]) for frame in frames]
     times = milliseconds(
         {
             "network": bare_network(model, device, (_BATCH, 3, height, width)),
@@ -134,6 +135,8 @@ def measure(
             "Ultralytics": lambda: theirs.predict(bgr, device=0, max_det=_DETECTIONS, verbose=False),
         }
     )
+    if theirs.predictor.model.session.get_providers()[0] != "CUDAExecutionProvider":
+        raise RuntimeError("Ultralytics did not run on the GPU")
     rates = {name: (_STREAMED if name == "stream" else _BATCH) / each * 1e3 for name, each in times.items()}
     print(
         f"{model.stem}, frames a second in batches of {_BATCH}: "

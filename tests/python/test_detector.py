@@ -116,6 +116,28 @@ def test_a_stream_keeps_its_order_while_the_source_reuses_its_memory(device, bat
             assert_planted(found, "segment")
 
 
+def test_pictures_of_several_sizes_share_a_batch(device):
+    detector = perceptops.Detector(save_yolo("segment", batch="n"), device=device, batch_size=8)
+    small = WHITE[:80, :128]
+    pictures = [WHITE, WHITE, small, BLUE, small, small, WHITE]
+    for picture, found in zip(pictures, detector(pictures), strict=True):
+        if picture is BLUE:
+            assert found.runs == []
+        else:
+            scale = len(picture) // 80
+            planted.assert_planted(records_of(found), "segment", scale, (0, -8 * scale))
+
+
+def test_a_box_whose_mask_is_empty_is_dropped(device):
+    head = planted.head("segment")
+    head[0, 6:, planted.KEPT[0]] = 0
+    model = save_constant(
+        {"output0": head, "output1": planted.prototypes()}, metadata=ULTRALYTICS | {"task": "segment"}
+    )
+    found = perceptops.Detector(model, device=device)(WHITE)
+    assert (found.labels, found.masks.sum()) == (["dog"], 32 * 32)
+
+
 def test_a_stream_reads_only_a_few_batches_ahead(device):
     detector, pulled = perceptops.Detector(save_yolo(batch="n"), device=device, batch_size=4), count()
     assert len(list(islice(detector.stream(WHITE for _ in pulled), 5))) == 5

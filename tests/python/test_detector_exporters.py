@@ -1,5 +1,6 @@
 """Each exporter's files are read with its own preparation and limits, and other files are refused."""
 
+import inspect
 import json
 from pathlib import Path
 
@@ -142,6 +143,8 @@ def test_rf_detr_with_a_mask_for_each_query(detect, noted):
 def test_a_config_prepares_a_picture_as_transformers_does(detect, name, size):
     pytest.importorskip("torchvision")
     processor = getattr(pytest.importorskip("transformers"), f"{name}ImageProcessor")(size=size)
+    if name == "RfDetr" and "antialias=False" not in inspect.getsource(type(processor)):
+        pytest.skip("this release of transformers smooths RF-DETR's pictures, unlike RF-DETR itself")
     processor.save_pretrained(".")
     for picture in (PICTURE, PICTURE[:, :101]):
         wanted = {"images": processor(Image.fromarray(picture), return_tensors="np")["pixel_values"]}

@@ -15,6 +15,13 @@ from perceptops._detection.head import MAP_ROLES, Head
 from perceptops._detection.preparation import Placement
 
 
+def window_on(maps: Any, placement: Placement) -> tuple[float, ...]:
+    """The part of the maps that shows the picture."""
+    x, y = maps.shape[-1] / placement.input_size[0], maps.shape[-2] / placement.input_size[1]
+    left, top, width, height = placement.window
+    return left * x, top * y, width * x, height * y
+
+
 def _beside(maps: Any, array: NDArray[Any]) -> Any:
     array = np.ascontiguousarray(array, np.float32)
     return tensor.upload(array, maps.device, maps.stream) if isinstance(maps, Tensor) else array
@@ -52,9 +59,7 @@ class Masks:
             maps = _chosen(maps, kept.anchors)
         else:
             arguments = {"coefficients": _beside(maps, kept.extras), "boxes": _beside(maps, kept.boxes)}
-        x, y = maps.shape[2] / placement.input_size[0], maps.shape[1] / placement.input_size[1]
-        left, top, width, height = placement.window
-        arguments["window"] = (left * x, top * y, width * x, height * y)
+        arguments["window"] = window_on(maps, placement)
         return Masks(maps, placement.picture[::-1], arguments)
 
     def runs(self) -> list[NDArray[Any]]:

@@ -1,6 +1,6 @@
 """Moves detections from a model's input into the pixels of the picture."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,18 +14,25 @@ from perceptops._detection.head import BoxUnit, Head, Task
 from perceptops._detection.preparation import Placement
 
 
+def to_picture(head: Head, placement: Placement) -> NDArray[np.float32]:
+    """A point (x, y) of the head lies in the picture at itself times the first row, minus the second."""
+    (x, y), (left, top, _, _) = placement.scale, placement.window
+    across, down = placement.unit if head.box_unit is BoxUnit.FRACTIONS else (1, 1)
+    return np.array([(across / x, down / y), (left / x, top / y)], np.float32)
+
+
 def _moved(head: Head, kept: Kept, placement: Placement | None) -> Kept:
     extras = kept.extras
     if extras is not None and head.keypoint_shape:
         extras = extras.reshape(-1, *head.keypoint_shape)
     if placement is None:
         return kept._replace(boxes=kept.boxes.astype(np.float32), extras=extras)
-    unit = placement.unit if head.box_unit is BoxUnit.FRACTIONS else (1, 1)
-    factor, shift = np.array([unit, placement.window[:2]]) / placement.scale
+    factor, shift = to_picture(head, placement)
+    edge = np.array(placement.picture, np.float32)
 
     def points(values: NDArray[Any]) -> NDArray[Any]:
         moved = values * factor - shift
-        return np.asarray(np.minimum(np.maximum(moved, 0), placement.picture) if placement.clips else moved)
+        return np.asarray(np.minimum(np.maximum(moved, 0), edge) if placement.clips else moved)
 
     if head.task is Task.OBB:
         boxes = np.hstack(
@@ -39,18 +46,30 @@ def _moved(head: Head, kept: Kept, placement: Placement | None) -> Kept:
 
 
 def place(
-    head: Head, kept: Kept, placement: Placement | None, arrays: Arrays, image: int, names: Mapping[int, str]
-) -> tuple[Found, Masks | None]:
-    """Without a placement, the detections stay in the head's own unit. None shares memory with `arrays`."""
-    kept, masks, runs = _moved(head, kept, placement), None, None
-    if placement and (masks := Masks.of(head, kept, placement, arrays, image)):
+    head: Head,
+    kept: Kept,
+    placement: Placement | None,
+    arrays: Arrays,
+    image: int,
+    names: Mapping[int, str],
+    runs_of: Callable[[int, int], list[NDArray[Any]]] | None = None,
+) -> tuple[Found, Kept]:
+    """Also gives the rows that were moved. Without a placement, they stay in the head's own unit.
+
+    `runs_of` takes an image and its number of detections, where the masks are already under way. The result
+    shares no memory with `arrays`.
+    """
+    kept, runs = _moved(head, kept, placement), None
+    if runs_of:
+        runs = runs_of(image, len(kept.scores))
+    elif placement and (masks := Masks.of(head, kept, placement, arrays, image)):
         runs = masks.runs()
+    if runs and "prototypes" in head.outputs and min(map(len, runs)) == 1:
         # As in Ultralytics, a box whose mask is empty is no detection.
         rows = [row for row, counts in enumerate(runs) if len(counts) > 1]
-        if "prototypes" in head.outputs and len(rows) < len(runs):
-            kept, runs = kept.only(rows), [runs[row] for row in rows]
-            masks = Masks.of(head, kept, placement, arrays, image)
-    boxes, extras = kept.boxes, None if kept.extras is None or masks else kept.extras.astype(np.float32)
+        kept, runs = kept.only(rows), [runs[row] for row in rows]
+    boxes = kept.boxes
+    extras = kept.extras.astype(np.float32) if kept.extras is not None and runs is None else None
     if head.task is Task.OBB:
         outlines = outlines_of(boxes)
         boxes = np.hstack([outlines.min(axis=1), outlines.max(axis=1)])
@@ -66,4 +85,4 @@ def place(
         mask_coefficients=extras if head.task is Task.SEGMENT else None,
         runs=runs,
     )
-    return found, masks
+    return found, kept

@@ -1,5 +1,7 @@
 """Makes any detector take the same input: bytes [B,C,H,W], as `letterbox` writes them."""
 
+from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +13,7 @@ from perceptops._detection.models.signatures import BOX_UNIT, EXTENT, MASK, Pict
 from perceptops._detection.preparation import Fit, Placement, Preparation
 from perceptops._io.errors import Unsettled
 from perceptops.onnx._model.builder import Builder, FreshNames
-from perceptops.onnx._model.graphs import extents_of, real_inputs
+from perceptops.onnx._model.graphs import extents_of, real_inputs, type_named
 
 PIXELS = "perceptops/pixels"
 _INSIDE = "perceptops/inside"  # 1 on the picture, and 0 on the padding.
@@ -58,6 +60,8 @@ class Inlet:
                 isinstance(side, int) for side in self._declared[MASK] or [None]
             ):
                 value.shape = ir.Shape([batch, *sides])
+        self._graph, self._batch = graph, batch
+        self._added: dict[str, tuple[Port, Callable[[Placement], Any]]] = {}
         self._channels, self.has_mask = picture.channels, MASK in self._types
 
         def new_input(name: str, channels: int) -> ir.Value:
@@ -79,6 +83,12 @@ class Inlet:
         picture.value.replace_all_uses_with(value)
         graph.inputs.remove(picture.value)
 
+    def add(self, name: str, port: Port, values_for: Callable[[Placement], Any]) -> ir.Value:
+        """A further input, whose values follow from where a picture lies."""
+        self._added[name] = port, lru_cache(maxsize=16)(values_for)
+        self._graph.inputs.append(ir.val(name, type_named(port.dtype), ir.Shape([self._batch, *port.shape])))
+        return self._graph.inputs[-1]
+
     def ports(self, size: Size) -> dict[str, Port]:
         sides = size[::-1]
         shapes = {MASK: sides, _INSIDE: (1, *sides)}
@@ -86,11 +96,14 @@ class Inlet:
             case [int(rows), int(columns)]:  # Some exports fix the mask's size, whatever the picture's.
                 shapes[MASK] = rows, columns
         others = {name: Port(shapes.get(name, (2,)), dtype) for name, dtype in self._types.items()}
+        others |= {name: port for name, (port, _) in self._added.items()}
         return {PIXELS: Port((self._channels, *sides), "uint8"), **others}
 
     def fill_others(self, inputs: dict[str, NDArray[Any]], row: int, placement: Placement) -> None:
         """With these values, every model gives its boxes in the pixels of its input, or as fractions."""
         left, top, width, height = placement.window
+        for name, (_, values_for) in self._added.items():
+            inputs[name][row] = values_for(placement)
         for name in self._types:
             if name in (MASK, _INSIDE):
                 mask = inputs[name][row]

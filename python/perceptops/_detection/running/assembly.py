@@ -12,6 +12,7 @@ from perceptops._detection.head import MAP_ROLES, Head, Size
 from perceptops._detection.models.append_nms import finish, operand_of
 from perceptops._detection.models.inlet import Inlet, extents_for
 from perceptops._detection.models.signatures import PictureInput
+from perceptops._detection.running.batch_masks import MASK_ARGUMENTS, add_mask_arguments
 from perceptops._detection.running.gpu_runner import GpuRunner
 from perceptops._detection.running.pipeline import Pipeline, Recipe
 from perceptops._detection.running.runners import HostRunner, Runner
@@ -49,7 +50,7 @@ def _runner(model: ir.Model, head: Head, device: str, size: Size | None, batch_s
         return HostRunner(model, extents)
     if _native.why_no_cuda():
         return HostRunner(model, extents, cuda=insists or None, index=index)
-    maps = [name for role, name in head.outputs.items() if role in MAP_ROLES]
+    maps = [*(name for role, name in head.outputs.items() if role in MAP_ROLES), *MASK_ARGUMENTS.values()]
     with suppress(*[] if insists else [RuntimeError]):  # The provider may lack its libraries.
         return GpuRunner(model, index, maps, has_one_size=size is not None)
     return HostRunner(model, extents)
@@ -71,10 +72,12 @@ def assemble(
     finished = head if head.layout.is_finished else finish(model, head, recipe.limits)[0]
     _keep_only(model, finished)
     inlet = Inlet(model, picture, how)
+    if has_batch_masks := finished is not head and finished.outputs.keys() >= {"prototypes", "extras"}:
+        add_mask_arguments(model, finished, inlet)
     size = None if how.stride else how.size
     runner = _runner(model, finished, device, size, batch_size)
     batch_size = batch_size or (None if isinstance(runner, GpuRunner) else 1)
-    pipeline = Pipeline(recipe, finished, inlet, runner, picture.batch, batch_size)
+    pipeline = Pipeline(recipe, finished, inlet, runner, has_batch_masks, picture.batch, batch_size)
     if size and isinstance(runner, GpuRunner):
         pipeline.warm_up(size)  # The graph is made before other threads are at work on the GPU.
     return pipeline

@@ -16,6 +16,7 @@ from perceptops import _native
 from perceptops._call import tensor
 from perceptops._call.tensor import Tensor
 from perceptops._detection.running.gpu_memory import Stream
+from perceptops._detection.running.runners import on_gpu
 from perceptops._runtime.session import dtype_of, open_session, reporting
 
 # The sizes of their outputs depend on the values, which a graph cannot follow.
@@ -51,13 +52,11 @@ class Graph:
         """`first` is a real batch to try it on. A model that cannot be captured raises RuntimeError."""
         self._stream, self._free = stream, _native.cuda_free_graph
         # With this option the runtime refuses a model that computes partly on the CPU.
-        options = {"device_id": stream.device, "user_compute_stream": stream.handle, "enable_cuda_graph": 1}
-        self._session = open_session(
-            model,
-            cuda=True,
-            extents=extents,
-            cuda_options={name: str(value) for name, value in options.items()},
-        )
+        options = on_gpu(stream.device) | {
+            "user_compute_stream": str(stream.handle),
+            "enable_cuda_graph": "1",
+        }
+        self._session = open_session(model, cuda=True, extents=extents, cuda_options=options)
         self.inputs = {
             name: tensor.empty(one.dtype, one.shape, stream.device, stream.handle)
             for name, one in first.items()

@@ -67,8 +67,9 @@ class Buffers:
         """An array on the host that the GPU copies without the CPU's help, and its address."""
         size = math.prod(shape) * np.dtype(dtype).itemsize
         if name not in self._pinned or len(self._pinned[name][0]) < size:
-            memory = _Pinned(self.stream.device, size)
-            interface = {"data": (memory.address, False), "shape": (size,), "typestr": "|u1"}
+            room = 2 * size if name in self._pinned else size  # Pinning is slow, and the runs of masks vary.
+            memory = _Pinned(self.stream.device, room)
+            interface = {"data": (memory.address, False), "shape": (room,), "typestr": "|u1"}
             self._pinned[name] = (
                 np.asarray(SimpleNamespace(owner=memory, __array_interface__=interface)),
                 memory.address,

@@ -11,6 +11,7 @@ from threading import Lock
 from typing import Any
 
 import onnx_ir as ir
+from numpy.typing import NDArray
 
 from perceptops._call import tensor
 from perceptops._call.tensor import Tensor
@@ -20,7 +21,7 @@ from perceptops._detection.preparation import Placement, Preparation
 from perceptops._detection.running.frames import Frame, needs_pillow, write_pixels
 from perceptops._detection.running.gpu_graphs import Graph, as_tensor, bind_inputs, may_be_captured
 from perceptops._detection.running.gpu_memory import Buffers, Stream
-from perceptops._detection.running.runners import Batch
+from perceptops._detection.running.runners import Batch, on_gpu
 from perceptops._runtime.session import open_session, reporting
 
 _MOST_GRAPHS = 6  # Each has a session of its own, with a copy of the weights.
@@ -61,6 +62,14 @@ class _GpuBatch:
             )
         return self._runner.run(inputs, self._buffers)
 
+    def fetch(self, name: str, array: Any) -> NDArray[Any]:
+        fetched, address = self._buffers.pinned(name, array.shape, array.dtype)
+        self._stream.copy(address, array.address, array.nbytes)
+        return fetched
+
+    def wait(self) -> None:
+        self._stream.wait()
+
     def close(self) -> None:
         self._runner.idle.append(self._buffers)
 
@@ -75,7 +84,7 @@ class GpuRunner:
         self._model, self._maps = model, maps
         with _OPENING:
             # A search for the fastest convolutions would be repeated for each new size of picture.
-            options = {"device_id": str(index), "cudnn_conv_algo_search": "HEURISTIC"}
+            options = on_gpu(index) | {"cudnn_conv_algo_search": "HEURISTIC"}
             self._session = open_session(model, cuda=True, cuda_options=options)
         self._stream, self._turn = Stream(index), Lock()
         self._graphs: dict[tuple[int, ...], Graph | None] = {}
@@ -136,13 +145,11 @@ class GpuRunner:
         }
 
     def run(self, inputs: Mapping[str, Tensor], buffers: Buffers) -> Arrays:
-        """The inputs are ready in the order of the buffers' stream."""
+        """The inputs and the outputs are ready in the order of the buffers' stream."""
         with self._turn:
             self._stream.follow(buffers.stream)
             if graph := self._graph_for(inputs):
                 outputs = self._replay(graph, inputs, buffers)
                 buffers.stream.follow(self._stream)
-        if not graph:
-            return self._run_plainly(inputs, buffers.stream)
-        buffers.stream.wait()
-        return outputs
+                return outputs
+        return self._run_plainly(inputs, buffers.stream)

@@ -11,7 +11,6 @@ from perceptops._call.tensor import Tensor
 from perceptops._detection.decoding.finished import (
     Arrays,
     best_of,
-    count_images,
     refuse_contradictions,
     selected,
 )
@@ -23,6 +22,7 @@ from perceptops._detection.head import Head, Size
 from perceptops._detection.limits import Limits
 from perceptops._detection.models.inlet import Inlet
 from perceptops._detection.preparation import Placement, Preparation
+from perceptops._detection.running.batch_masks import BatchRuns
 from perceptops._detection.running.frames import Frame, frame_of
 from perceptops._detection.running.runners import Batch, Runner
 
@@ -80,6 +80,7 @@ class Pipeline:
     finished: Head  # As the runner gives it.
     inlet: Inlet
     runner: Runner
+    has_batch_masks: bool
     fixed_batch: int | None
     batch_size: int | None  # None: by the input's size.
     believed: int = 0
@@ -115,7 +116,7 @@ class Pipeline:
         if job:
             yield job
 
-    def _found(self, arrays: Arrays, image: int, entry: _Entry) -> Found:
+    def _found(self, arrays: Arrays, image: int, entry: _Entry, runs: BatchRuns | None) -> Found:
         (_, read, limits, names, are_callers_names), head = self.recipe, self.finished
         kept = best_of(head, arrays, image, limits) if head is read else selected(head, arrays, image)
         if not read.exporter and self.believed < _ENOUGH_TO_BELIEVE:
@@ -123,14 +124,26 @@ class Pipeline:
             self.believed += len(kept.scores)
         if are_callers_names:
             expect_named(kept, names)
-        found, masks = place(head, kept, entry.placement, arrays, image, names)
-        return _in_kind(found, masks, entry.library, entry.device) if entry.library else found
+        found, kept = place(head, kept, entry.placement, arrays, image, names, runs.of if runs else None)
+        if not entry.library:
+            return found
+        return _in_kind(
+            found, Masks.of(head, kept, entry.placement, arrays, image), entry.library, entry.device
+        )
+
+    def _results(self, batch: Batch, arrays: Arrays, entries: list[_Entry]) -> list[Found]:
+        runs = None
+        if self.has_batch_masks:
+            runs = BatchRuns(batch, self.finished, arrays, [entry.placement for entry in entries])
+        else:
+            batch.wait()
+        return [self._found(arrays, image, entry, runs) for image, entry in enumerate(entries)]
 
     def _run_together(self, job: Job) -> Arrays | None:
         """None if the model turns out not to take a batch, though its input says that it does."""
         try:
             arrays = job.batch.run(0, job.capacity)
-            if self.fixed_batch or count_images(self.finished, arrays) == job.capacity:
+            if self.fixed_batch or len(arrays[self.finished.main]) == job.capacity:
                 return arrays
         except RuntimeError:
             if self.fixed_batch:
@@ -139,17 +152,18 @@ class Pipeline:
         return None
 
     def finish(self, job: Job) -> list[Found]:
-        count = len(job.entries)
+        batch, entries = job.batch, job.entries
         # A batch of another size would need another graph, so the last one is padded or taken singly.
-        is_worth_it = self.fixed_batch or (count > 1 and count > job.capacity // 4)
+        is_worth_it = self.fixed_batch or len(entries) > max(1, job.capacity // 4)
         if is_worth_it and (arrays := self._run_together(job)):
-            found = [self._found(arrays, row, entry) for row, entry in enumerate(job.entries)]
+            found = self._results(batch, arrays, entries)
         else:
-            found = [self._found(job.batch.run(row, 1), 0, entry) for row, entry in enumerate(job.entries)]
-        job.batch.close()
+            found = [self._results(batch, batch.run(row, 1), [entry])[0] for row, entry in enumerate(entries)]
+        batch.close()
         return found
 
     def warm_up(self, size: Size) -> None:
         (job,) = self.jobs([frame_of(np.zeros((size[1], size[0], 3), np.uint8))], 1)
         job.batch.run(0, job.capacity)
+        job.batch.wait()
         job.batch.close()

@@ -14,6 +14,11 @@ from perceptops._detection.running.frames import Frame, write_pixels
 from perceptops._runtime.session import open_session, reporting
 
 
+def on_gpu(index: int) -> dict[str, str]:
+    """The CUDA provider's option. Giving it makes the runtime print a warning, so 0 is left out."""
+    return {"device_id": str(index)} if index else {}
+
+
 class Batch(Protocol):
     """The inputs of up to so many pictures of one size. One thread at a time may use it."""
 
@@ -25,7 +30,15 @@ class Batch(Protocol):
         """Returns when the frames that were put are no longer read."""
 
     def run(self, first: int, rows: int) -> Arrays:
-        """The outputs for these rows, which hold until the next run. Maps may be on the GPU."""
+        """Starts the network on these rows. Its outputs hold from `wait` until the next run.
+
+        Those that only masks need may be on the GPU, where operators can take them at once.
+        """
+
+    def fetch(self, name: str, array: Any) -> NDArray[Any]:
+        """An operator's result on the host, from `wait` until the name is used again."""
+
+    def wait(self) -> None: ...
 
     def close(self) -> None:
         """Its memory may then serve another batch."""
@@ -55,6 +68,12 @@ class _HostBatch:
         with reporting("run the model"):
             return dict(zip(self._names, self._session.run(self._names, feeds), strict=True))
 
+    def fetch(self, name: str, array: Any) -> NDArray[Any]:
+        return np.asarray(array)
+
+    def wait(self) -> None:
+        pass
+
     def close(self) -> None:
         pass
 
@@ -68,9 +87,7 @@ class HostRunner:
         self, model: ir.Model, extents: Mapping[str, int], *, cuda: bool | None = False, index: int = 0
     ) -> None:
         """With `extents` that never change, the runtime works out the model's shapes only once."""
-        self._session = open_session(
-            model, cuda=cuda, extents=extents, cuda_options={"device_id": str(index)}
-        )
+        self._session = open_session(model, cuda=cuda, extents=extents, cuda_options=on_gpu(index))
         self._names = [port.name for port in self._session.get_outputs()]
         self.device = "cpu" if len(self._session.get_providers()) == 1 else f"cuda:{index}"
 
