@@ -245,6 +245,19 @@ def test_an_exported_program_holds_only_finite_attributes():
     assert program.module()(*inputs)[0, :3].tolist() == Model()(*inputs)[0, :3].tolist() == [2, 0, 0]
 
 
+def test_compiles_with_lists_and_conversions():
+    torch.compiler.reset()
+
+    def run(features, coords):
+        return (
+            perceptops.pillar_scatter(features, coords, [1], dense_shape=(1, 2)),
+            perceptops.flatten_concat([[[1.0]], features]),
+        )
+
+    inputs = torch.ones(1, 1, 1), torch.zeros(1, 1, 4, dtype=torch.int64)
+    torch.testing.assert_close(torch.compile(run, fullgraph=True, backend="eager")(*inputs), run(*inputs))
+
+
 def test_compiling_may_be_the_first_use():
     script = """
 import torch, perceptops

@@ -24,7 +24,7 @@ def topk(x: Any, k: int, *, axis: int = -1, largest: bool = True) -> TopK:
     empty results.
     """
     attributes = {"k": k, "axis": axis, "largest": largest}
-    return TopK._make(call("topk", [x], attributes, None, (), (), _without_rounding))
+    return TopK(*call("topk", [x], attributes, None, (), (), _without_rounding))
 
 
 def _without_rounding(inputs: list[Any], attributes: dict[str, Any]) -> list[Any] | None:

@@ -54,8 +54,10 @@ def call(
     # torch.compile closes the short way, and in older releases cannot tell whether two lists are one.
     if not outputs and library.has_short_way() and (gathered is not inputs or not is_tried):
         outputs = library.run_short(name, gathered, attributes, targets, batchless, squeezed)
-    if not outputs and otherwise and (outputs := otherwise(gathered, attributes)) and targets is None:
-        return outputs
+    if not outputs and otherwise is not None:
+        outputs = otherwise(gathered, attributes)
+        if outputs and targets is None:
+            return outputs
     if not outputs:
         arrays = converted(library, name, gathered, attributes, batchless)
         arrays = library.readable(name, arrays, attributes, batchless)

@@ -41,14 +41,15 @@ def library_of(array: Any) -> Library:
         import perceptops._call.torch.library
 
         return perceptops._call.torch.library.TorchLibrary(array)
+    # A library that is not loaded has no arrays, so it is not imported to find out.
     if "cupy" in sys.modules and isinstance(array, sys.modules["cupy"].ndarray):
         return CupyLibrary(array)
     return DLPackLibrary(array)
 
 
 def is_torch_tensor(tensor: Any) -> bool:
-    # A library that is not loaded has no tensors, so none is imported to find out.
-    return "torch" in sys.modules and isinstance(tensor, sys.modules["torch"].Tensor)
+    """It imports nothing. Nor does it look into sys.modules, all of which torch.compile would then walk."""
+    return hasattr(type(tensor), "__torch_dispatch__")
 
 
 def _gather_mixed(name: str, inputs: list[Any]) -> list[Any]:

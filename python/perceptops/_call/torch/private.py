@@ -34,8 +34,13 @@ are_transforms_active = _find("torch._C:_are_functorch_transforms_active", _assu
 _is_function_mode_on = _find("torch._C:_is_torch_function_mode_enabled", _assume_so)
 _count_dispatch_modes = _find("torch._C:_len_torch_dispatch_stack", _assume_so)
 _is_profiling = _find("torch._C:_autograd._profiler_enabled", _assume_so)
-is_tracing = _find("torch._C:_is_tracing", resolve_name("torch.jit:is_tracing"))
+_is_tracing = _find("torch._C:_is_tracing", resolve_name("torch.jit:is_tracing"))
 _knows_dual_level = _find("torch.autograd.forward_ad:_current_level") is not None
+
+
+def is_tracing() -> bool:
+    """Whether TorchScript is tracing. The compiler of older releases cannot ask that itself."""
+    return not torch.compiler.is_dynamo_compiling() and _is_tracing()
 
 
 def may_have_tangents() -> bool:
@@ -53,7 +58,7 @@ def is_watched() -> bool:
         or _is_function_mode_on()
         or _count_dispatch_modes() > 0
         or are_transforms_active()
-        or is_tracing()
+        or _is_tracing()
         or _is_profiling()
         or not _knows_dual_level
         or forward_ad._current_level >= 0
