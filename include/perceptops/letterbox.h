@@ -16,8 +16,9 @@ enum class Fit : std::uint8_t {
 };
 
 enum class Resample : std::uint8_t {
-  kOpenCv,  ///< The bytes of cv::resize with INTER_LINEAR.
-  kPillow,  ///< The bytes of Pillow's BILINEAR, which smooths as it shrinks.
+  kOpenCv,    ///< The bytes of cv::resize with INTER_LINEAR.
+  kPillow,    ///< The bytes of Pillow's BILINEAR, which smooths as it shrinks. They are those of version 13.
+  kPillow12,  ///< The same as version 12 has them, which orders its two passes otherwise.
 };
 
 enum class PixelType : std::uint8_t { kFloat32, kFloat16, kBFloat16, kUInt8 };

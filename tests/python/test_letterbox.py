@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import perceptops
 from operators.letterbox import reference
@@ -22,9 +23,6 @@ def by_opencv(picture, size):
 
 
 def by_pillow(picture, size):
-    pytest.importorskip("PIL", "13", reason="Pillow before 13 orders its two passes otherwise")
-    from PIL import Image
-
     planes = [
         Image.fromarray(plane).resize(size[::-1], Image.BILINEAR) for plane in picture.transpose(2, 0, 1)
     ]
@@ -51,6 +49,12 @@ def test_the_bytes_are_the_librarys(resample, outside, channels, device):
         np.testing.assert_array_equal(bytes_of(pictures, size, device, **options), expected)
         plain = reference(*pictures, size=size, dtype="uint8", **options).pixels
         np.testing.assert_array_equal(plain.transpose(0, 2, 3, 1), expected)
+
+
+def test_pillow12_starts_with_the_rows_of_a_portrait():
+    picture = noise(90, 40, 3)
+    expected = by_pillow(by_pillow(picture, (90, 30)), (30, 30))
+    assert_same(bytes_of([picture], (30, 30), fit="stretch", resample="pillow12"), [expected])
 
 
 @pytest.mark.parametrize(

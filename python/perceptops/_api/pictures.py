@@ -4,10 +4,14 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import PIL
 
 from perceptops._api.annotations import Numbers
 from perceptops._api.windows import split_windows
 from perceptops._call import call
+
+# The operator's name for the installed Pillow's bytes. Importing PIL loads only its version.
+_INSTALLED_PILLOW = "pillow12" if int(PIL.__version__.partition(".")[0]) < 13 else "pillow"
 
 
 class Letterboxed(NamedTuple):
@@ -40,7 +44,7 @@ def letterbox(
         fit: "center" (Ultralytics) or "corner" (YOLOX), which keep a picture's proportions; "stretch"; or
             windows [B,4] as (left, top, width, height).
         resample: "opencv" for the bytes of `cv2.resize` with `INTER_LINEAR`, or "pillow" for those of
-            Pillow's `BILINEAR`.
+            the installed Pillow's `BILINEAR`. "pillow12" gives Pillow 12's, whichever is installed.
         fill: The padding's byte.
         swap_channels: Reverse the channels.
         mean: A value is (byte - mean) / std. Each is a number, or one for each output channel.
@@ -60,7 +64,7 @@ def letterbox(
         "size": size,
         "fit": fit if is_named else "center",
         "window": numbers,
-        "resample": resample,
+        "resample": _INSTALLED_PILLOW if resample == "pillow" else resample,
         "fill": fill,
         "swap_channels": swap_channels,
         "mean": [mean] if isinstance(mean, (int, float)) else mean,

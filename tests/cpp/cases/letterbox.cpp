@@ -64,18 +64,18 @@ AttributeValue random_windows(Random& random, int count, Sides size) {
 }
 
 /// The cases that `add` makes for each way to resample.
-Cases for_both(const std::function<void(Cases&, const Attributes&)>& add) {
+Cases for_each_way(const std::function<void(Cases&, const Attributes&)>& add) {
   Cases cases;
-  for (const double resample : {0, 1}) add(cases, {{"resample", one(resample)}});
+  for (const double resample : {0, 1, 2}) add(cases, {{"resample", one(resample)}});
   return cases;
 }
 
 Cases sizes(Random& random) {
-  return for_both([&](Cases& cases, const Attributes& way) {
+  return for_each_way([&](Cases& cases, const Attributes& way) {
     for (int channels = 1; channels <= 4; ++channels) {
       // Kept, halved, a third, enlarged, one pixel wide or high, and each order of Pillow's passes.
-      const std::vector<Sides> pictures{{34, 38}, {68, 76}, {102, 114}, {5, 7},    {1, 1},  {97, 1},
-                                        {1, 90},  {68, 38}, {200, 50},  {90, 300}, {35, 37}};
+      const std::vector<Sides> pictures{{34, 38}, {230, 2}, {68, 76}, {102, 114}, {5, 7},    {1, 1},
+                                        {97, 1},  {1, 90},  {68, 38}, {200, 50},  {90, 300}, {35, 37}};
       cases.push_back(make(random, pictures, {34, 38}, with(way, {{"fit", one(2)}}), channels));
       cases.push_back(make(random, pictures, {33, 131}, with(way, {{"fit", one(channels % 2)}}), channels));
     }
@@ -85,7 +85,7 @@ Cases sizes(Random& random) {
 }
 
 Cases batches_and_windows(Random& random) {
-  return for_both([&](Cases& cases, const Attributes& way) {
+  return for_each_way([&](Cases& cases, const Attributes& way) {
     constexpr Sides kSize{12, 17};
     const auto of = [&](int singles, int batch, const Attributes& more) {
       return with_batch(random, make(random, std::vector<Sides>(singles, {9, 20}), kSize, with(way, more), 3),
@@ -104,7 +104,7 @@ Cases batches_and_windows(Random& random) {
 }
 
 Cases heavy_sizes(Random& random) {
-  return for_both([&](Cases& cases, const Attributes& way) {
+  return for_each_way([&](Cases& cases, const Attributes& way) {
     cases.push_back(make(random, {{1080, 1920}, {1280, 720}, {1280, 1280}, {333, 500}}, {640, 640}, way, 3));
     cases.push_back(make(random, {{3, 70001}, {70001, 3}}, {40, 50}, way));
     cases.push_back(make(random, {{5, 9}}, {2, 65536}, way));
@@ -135,7 +135,7 @@ Case of_one_tensor(Case made) {
 }
 
 Cases node_cases(Random& random) {
-  return for_both([&](Cases& cases, const Attributes& way) {
+  return for_each_way([&](Cases& cases, const Attributes& way) {
     cases.push_back(of_one_tensor(make(random, {{20, 31}}, {16, 16}, way)));
     cases.push_back(of_one_tensor(with_batch(random, make(random, {}, {9, 40}, way, 3), 2, {20, 31})));
     cases.back().inputs[1] = Array::of(kI32, {2, 4}, random_windows(random, 2, {9, 40}));

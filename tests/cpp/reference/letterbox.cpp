@@ -76,9 +76,11 @@ Plane pillow_pass(const Plane& plane, int to) {
   return resized;
 }
 
-Plane as_pillow(const Plane& plane, int height, int width) {
+Plane as_pillow(const Plane& plane, int height, int width, bool is_version_12) {
   const auto down = [&](const Plane& each) { return transposed(pillow_pass(transposed(each), height)); };
-  if (std::ssize(plane) - height > std::max<Index>(2 * (std::ssize(plane[0]) - width), 0))
+  const Index h = std::ssize(plane);
+  const Index w = std::ssize(plane[0]);
+  if (h > height && (is_version_12 ? h > 100 * w : h - height > 2 * (w - width)))
     return pillow_pass(down(plane), width);
   return down(pillow_pass(plane, width));
 }
@@ -146,8 +148,9 @@ std::vector<Expected> letterbox(const Attributes& attributes, const std::vector<
     for (Index c = 0; c < channels; ++c) {
       Plane plane = picture.plane(number(attributes, "swap_channels") != 0 ? channels - 1 - c : c, channels);
       if (across > 0)
-        plane = number(attributes, "resample") == 0 ? as_opencv(plane, down, across, channels)
-                                                    : as_pillow(plane, down, across);
+        plane = number(attributes, "resample") == 0
+                    ? as_opencv(plane, down, across, channels)
+                    : as_pillow(plane, down, across, number(attributes, "resample") == 2);
       const auto of_channel = [&](const AttributeValue& all) {
         return static_cast<float>(all[c % all.size()]);
       };

@@ -1,6 +1,9 @@
 """Letterbox."""
 
+from functools import partial
+
 import numpy as np
+import PIL
 
 import perceptops
 
@@ -52,9 +55,10 @@ def _pillow_pass(values, count, axis):
     return np.moveaxis(np.floor(np.tensordot(weights, values, (1, axis)) / 2**22 + 0.5).clip(0, 255), 0, axis)
 
 
-def _as_pillow(picture, width, height):
+def _as_pillow(picture, width, height, version):
     passes = [(width, 1), (height, 0)]
-    is_vertical_first = picture.shape[0] - height > max(2 * (picture.shape[1] - width), 0)
+    h, w, _ = picture.shape
+    is_vertical_first = h > height and (h > 100 * w if version < 13 else h - height > 2 * (w - width))
     for count, axis in passes[::-1] if is_vertical_first else passes:
         picture = _pillow_pass(picture, count, axis)
     return picture
@@ -77,7 +81,8 @@ def reference(
     )
     windows = np.int32(windows).reshape(-1, 4)
     canvas = np.full((len(pictures), *size, images[0].shape[-1]), fill, np.uint8)
-    resize = {"opencv": _as_opencv, "pillow": _as_pillow}[resample]
+    version = 12 if resample == "pillow12" else int(PIL.__version__.partition(".")[0])
+    resize = _as_opencv if resample == "opencv" else partial(_as_pillow, version=version)
     for target, picture, (left, top, width, height) in zip(canvas, pictures, windows.tolist(), strict=True):
         target[top : top + height, left : left + width] = resize(picture, width, height)
     canvas = canvas[..., ::-1] if swap_channels else canvas

@@ -27,7 +27,7 @@ void draw(const CpuKernels& kernels, const Canvas& canvas, const Band& band, int
   Picture part = band.picture;
   part.data += first_channel * part.channel_stride;
   if (channels == 1) part.channel_stride = 1;
-  Resizer resizer(kernels, part, channels, canvas.channels, window);
+  Resizer resizer(kernels, part, channels, canvas, window);
   std::vector<std::uint8_t> resized(channels * resizer.pitch());
   const std::vector<std::uint8_t> padding(canvas.width + cpu::kMaxLanes, canvas.fill);
   std::vector<std::uint8_t> padded = padding;
@@ -56,7 +56,7 @@ void run(const Problem& p, const Call& call) {
   for (const Input& images : narrowed.or_else(p.images)) {
     const Stack stack(images);
     for (std::int64_t i = 0; i < stack.count; ++i) pictures.push_back(stack[i]);
-    if (p.resample == Resample::kPillow) values += element_count(images.shape);
+    if (canvas.resample != Resample::kOpenCv) values += element_count(images.shape);
   }
   for (std::int64_t image = 0; p.given_windows != nullptr && image < p.batch; ++image)
     expect_inside("windows", p.given_windows[image], canvas.height, canvas.width);
@@ -68,7 +68,7 @@ void run(const Problem& p, const Call& call) {
   const std::int64_t bands = team.size() == 1 ? 1
                                               : std::min(ceil_div(team.size() * kBandsPerThread, p.batch),
                                                          ceil_div<std::int64_t>(canvas.height, kMinBandRows));
-  const auto draw_channels = p.resample == Resample::kOpenCv ? draw<OpenCvResizer> : draw<PillowResizer>;
+  const auto draw_channels = canvas.resample == Resample::kOpenCv ? draw<OpenCvResizer> : draw<PillowResizer>;
   team.parallel_for(p.batch * bands, [&](std::int64_t i, int /*member*/) {
     const std::int64_t image = i / bands;
     const auto row = [&](std::int64_t band) {

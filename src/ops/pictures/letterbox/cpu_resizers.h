@@ -8,13 +8,13 @@ namespace perceptops::letterbox {
 
 class OpenCvResizer {
  public:
-  /// `channels` of the picture's `all_channels` are resized.
-  OpenCvResizer(const CpuKernels& kernels, const Picture& picture, int channels, int all_channels,
+  /// The picture's first `channels` are resized.
+  OpenCvResizer(const CpuKernels& kernels, const Picture& picture, int channels, const Canvas& canvas,
                 const Window& window)
       : kernels_(kernels),
         height_(picture.height),
         scale_(opencv::scale_of(picture.height, window.height)),
-        ties_go_to_even_(opencv::ties_go_to_even(picture, window, all_channels)),
+        ties_go_to_even_(opencv::ties_go_to_even(picture, window, canvas.channels)),
         source_(picture, channels, 1, 0),
         columns_(source_.columns(window.width, 1)),
         rows_(2, channels * columns_.count) {
@@ -53,12 +53,12 @@ class OpenCvResizer {
 
 class PillowResizer {
  public:
-  PillowResizer(const CpuKernels& kernels, const Picture& picture, int channels, int /*all_channels*/,
+  PillowResizer(const CpuKernels& kernels, const Picture& picture, int channels, const Canvas& canvas,
                 const Window& window)
       : kernels_(kernels),
         across_(picture.width, window.width),
         down_(picture.height, window.height),
-        vertical_first_(pillow::is_vertical_first(picture, window)),
+        vertical_first_(pillow::is_vertical_first(canvas.resample, picture, window)),
         source_(picture, channels, vertical_first_ ? down_.longest() : 1, across_.longest()),
         columns_(source_.columns(window.width, ceil_div(across_.longest(), 2))),
         narrowed_(down_.longest(), channels * columns_.count),

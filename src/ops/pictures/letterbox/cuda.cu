@@ -45,7 +45,7 @@ void run(const Problem& p, const Call& call) {
   job.windows = p.windows;
   const auto flush = [&] {
     if (job.count == 0) return;
-    if (p.resample == Resample::kOpenCv) {
+    if (p.canvas.resample == Resample::kOpenCv) {
       resize_as_opencv(job, launch, call.choice);
     } else {
       resize_as_pillow(job, scratch.tables, launch);

@@ -1,5 +1,5 @@
 // A thread makes pixels down one column of the canvas, four at a time so that their loads overlap. Source
-// pixels without weight are not read, so a picture that keeps its size costs one load for each value.
+// pixels without weight are not read, and a picture that keeps its size is only copied.
 
 #include "ops/pictures/letterbox/cuda_job.cuh"
 
@@ -50,6 +50,15 @@ __device__ void blend(const std::uint8_t* data, const Reach row, const Reach& co
 }
 
 template <int kChannels>
+__device__ void copy(const Picture& picture, const Reach row, const Reach& column, int fill,
+                     int (&bytes)[kChannels]) {
+  const std::uint8_t* value = picture.data + column.first + row.first;
+#pragma unroll
+  for (int c = 0; c < kChannels; ++c, value += picture.channel_stride)
+    bytes[c] = row.is_inside() && column.is_inside() ? *value : fill;
+}
+
+template <int kChannels>
 __global__ __launch_bounds__(kThreads, 4) void resize(const __grid_constant__ Job job, const Tiles tiles) {
   __shared__ Palette<kChannels> palette;
   __shared__ Reach rows[kLongTileHeight];
@@ -76,6 +85,13 @@ __global__ __launch_bounds__(kThreads, 4) void resize(const __grid_constant__ Jo
 
 #pragma unroll 1
   for (int first = thread / kTileWidth * kRowsAtOnce; first < tiles.height; first += kRowsPerStep) {
+    if (window.width == picture.width && window.height == picture.height) {
+      int bytes[kRowsAtOnce][kChannels];
+#pragma unroll
+      for (int n = 0; n < kRowsAtOnce; ++n) copy(picture, rows[first + n], column, canvas.fill, bytes[n]);
+      palette.write(canvas, image, 0, x, tile.top + first, bytes);
+      continue;
+    }
     const auto make = [&](auto& bytes, int channel) {
 #pragma unroll
       for (int n = 0; n < kRowsAtOnce; ++n)

@@ -191,7 +191,7 @@ __global__ __launch_bounds__(kThreads, 3) void resize(const __grid_constant__ Jo
   cuda::await_previous_kernel();
 
   const std::int64_t image = job.first_image + tile.picture;
-  const bool vertical_first = pillow::is_vertical_first(source.picture, window);
+  const bool vertical_first = pillow::is_vertical_first(canvas.resample, source.picture, window);
   const AxisTable first_pass = table_of(tables, canvas, image, window, vertical_first);
   const AxisTable second_pass = table_of(tables, canvas, image, window, !vertical_first);
   const int left = tile.left - window.left;
@@ -266,7 +266,7 @@ WeightTables::WeightTables(const Problem& p, Workspace& workspace) {
     height = std::max(height, picture.height);
     width = std::max(width, picture.width);
   }
-  const std::int64_t batch = p.resample == Resample::kPillow ? p.batch : 0;
+  const std::int64_t batch = p.canvas.resample != Resample::kOpenCv ? p.batch : 0;
   column_groups = groups_along(width, p.canvas.width);
   all_groups = column_groups + groups_along(height, p.canvas.height);
   spans = workspace.take<int2>(batch * (p.canvas.width + p.canvas.height));

@@ -9,7 +9,7 @@ namespace {
 constexpr std::int64_t kMaxPictureSide = 1 << 20;
 
 constexpr std::array<std::string_view, 3> kFitNames{"center", "corner", "stretch"};
-constexpr std::array<std::string_view, 2> kResampleNames{"opencv", "pillow"};
+constexpr std::array<std::string_view, 3> kResampleNames{"opencv", "pillow", "pillow12"};
 constexpr std::array<std::string_view, 4> kTypeNames{"float32", "float16", "bfloat16", "uint8"};
 constexpr std::array kTypes{DType::kFloat32, DType::kFloat16, DType::kBFloat16, DType::kUInt8};
 
@@ -67,12 +67,12 @@ Problem problem_of(const Letterbox& op, std::span<const Input> images, const Inp
           .fit = op.fit,
           .fixed_windows = op.window,
           .given_windows = static_cast<const Window*>(windows.data),
-          .resample = op.resample,
           .canvas = {.data = out[0].data,
                      .dtype = kTypes[static_cast<std::size_t>(op.dtype)],
                      .channels = channels,
                      .height = op.size[0],
                      .width = op.size[1],
+                     .resample = op.resample,
                      .swap_channels = op.swap_channels,
                      .fill = static_cast<std::uint8_t>(op.fill),
                      .mean = by_source_channel(op.mean),

@@ -44,11 +44,12 @@ struct Stack {
   std::int64_t stride = 0;
 };
 
-/// The output's pixels. Its channels are numbered as the pictures' are.
+/// The output's pixels, and how they are made. Its channels are numbered as the pictures' are.
 struct Canvas {
   void* data;
   DType dtype;
   std::int32_t channels, height, width;
+  Resample resample;
   bool swap_channels;
   std::uint8_t fill;
   std::array<float, kMaxChannels> mean, deviation;
@@ -73,7 +74,6 @@ struct Problem {
   Fit fit;
   std::span<const std::int32_t> fixed_windows;  ///< None, one, or one for each picture.
   const Window* given_windows;                  ///< Null, or on the device and not checked.
-  Resample resample;
   Canvas canvas;
   Window* windows;
 

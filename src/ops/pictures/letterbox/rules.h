@@ -92,10 +92,12 @@ class Filter {
   double scale_, support_;
 };
 
-/// Each pass rounds to bytes, so their order shows. This is Pillow 13's.
-PERCEPTOPS_SHARED bool is_vertical_first(const Picture& picture, const Window& window) {
+/// Each pass rounds to bytes, so their order shows.
+PERCEPTOPS_SHARED bool is_vertical_first(Resample resample, const Picture& picture, const Window& window) {
   const std::int32_t fewer_rows = picture.height - window.height;
-  return fewer_rows > 0 && fewer_rows > 2 * (picture.width - window.width);
+  return fewer_rows > 0 &&
+         (resample == Resample::kPillow12 ? picture.height > 100 * picture.width
+                                          : fewer_rows > 2 * (picture.width - window.width));
 }
 
 }  // namespace pillow

@@ -10,7 +10,8 @@ constexpr std::int64_t kBandsPerThread = 4;
 
 /// `Pixel` holds a bool's bits or a float16's.
 template <class Pixel>
-void draw(const CpuKernels& kernels, const DenseProblem& p, std::int64_t number, const Range& band) {
+void draw(const CpuKernels& kernels, const DenseProblem& p, std::int64_t number, const Range& band,
+          bool zeroed) {
   const Scene& scene = p.scene;
   const Instance instance = instance_of(scene, number);
   Pixel* mask = static_cast<Pixel*>(p.output) + number * scene.height * scene.width;
@@ -19,7 +20,7 @@ void draw(const CpuKernels& kernels, const DenseProblem& p, std::int64_t number,
   const auto draw_cell = [&](const Range& rows, const float* upper, const float* lower) {
     for (std::int32_t y = rows.begin; y < rows.end; ++y) {
       Pixel* pixels = mask + y * scene.width + instance.columns.begin;
-      std::fill(written, pixels, 0);
+      if (!zeroed) std::fill(written, pixels, 0);
       kernels.threshold(upper, lower, instance.down.fraction(y), instance.columns.size(),
                         p.halves ? bytes.data() : reinterpret_cast<std::uint8_t*>(pixels));
       std::ranges::transform(bytes, pixels, [](std::uint8_t set) { return set * kHalfOne; });
@@ -28,7 +29,7 @@ void draw(const CpuKernels& kernels, const DenseProblem& p, std::int64_t number,
   };
   if (const Range rows = instance.rows.within(band); !rows.empty())
     CellRows(kernels, scene, instance).for_each(rows, draw_cell);
-  std::fill(written, mask + band.end * scene.width, 0);
+  if (!zeroed) std::fill(written, mask + band.end * scene.width, 0);
 }
 
 void run(const DenseProblem& p, const Call& call) {
@@ -44,7 +45,7 @@ void run(const DenseProblem& p, const Call& call) {
       return static_cast<std::int32_t>(band * scene.height / bands);
     };
     (p.halves ? draw<std::uint16_t> : draw<std::uint8_t>)(kernels, p, i / bands,
-                                                          {row(i % bands), row(i % bands + 1)});
+                                                          {row(i % bands), row(i % bands + 1)}, call.zeroed);
   });
 }
 

@@ -17,6 +17,9 @@ constexpr int kThreads = 256;
 constexpr int kMaxBandRows = 32;
 constexpr int kMaxBandPixels = 1 << 17;
 
+/// With fewer bands than this for each multiprocessor, the slowest sets the time, and so they are halved.
+constexpr int kFewBands = 8;
+
 /// Bits stand where their pixels do in the cache lines of the output.
 constexpr int kLineBytes = 128;
 
@@ -116,7 +119,10 @@ void run(const DenseProblem& p, const Call& call) {
   // Where the maps shrink, fewer rows keep a band's cells within a tile.
   const int fitting_rows = std::max(kMaxBandRows * scene.height / scene.map_height, 1);
   static_assert(kMaxBandRows + 2 <= Tile::kMaxCellRows);
-  const int band_rows = std::min({kMaxBandRows, fitting_rows, kMaxBandPixels / scene.width});
+  const bool few =
+      scene.all_masks() * ceil_div(scene.height, kMaxBandRows) < launch.multiprocessors() * kFewBands;
+  const int band_rows =
+      std::min({few ? kMaxBandRows / 2 : kMaxBandRows, fitting_rows, kMaxBandPixels / scene.width});
   const cuda::Divisor bands(ceil_div(scene.height, band_rows));
   const std::size_t shared_bytes =
       Tile::coefficient_bytes(scene) + words_for(band_rows * scene.width) * sizeof(unsigned);

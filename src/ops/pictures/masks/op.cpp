@@ -133,7 +133,11 @@ struct Dense : Common<InstanceMasks> {
   static constexpr auto* kCuda = &kDenseOnCuda;
 
   static Signature signature() {
-    return {inputs(), {{.name = "masks", .types = {DType::kBool, DType::kFloat16}, .chosen_by = "dtype"}}};
+    return {inputs(),
+            {{.name = "masks",
+              .types = {DType::kBool, DType::kFloat16},
+              .chosen_by = "dtype",
+              .mostly_zero = true}}};
   }
 
   static void check(const Op& op) {
