@@ -71,10 +71,11 @@ def test_a_fork_keeps_its_forward_pass_around_our_sampling(build, change):
     ("old", "new", "reason"),
     [
         (*BORDER, "more or other"),
+        ("2 * sampling_locations", "(2 if self.training else 1) * sampling_locations", "reads `.*self"),
         ("2 * sampling_locations", "2 * sampling_locations.clamp(-50, 50)", "more or other"),
         ("2 * sampling_locations", "2 * sampling_locations.data", "more or other"),
         ("2 * sampling_locations", "2 * sampling_locations * (sampling_locations < 50)", "more or other"),
-        ("2 * sampling_locations", "getattr(self, 'factor', 2) * sampling_locations", "reads `self`"),
+        ("2 * sampling_locations", "getattr(self, 'factor', 2) * sampling_locations", "reads `getattr`"),
         ("2 * sampling_locations", "(2 if num_queries < 900 else 1) * sampling_locations", "branches"),
         ("2 * sampling_locations", "(2 if torch.is_grad_enabled() else 1) * sampling_locations", "reads"),
     ],

@@ -9,7 +9,7 @@ from swapped_models import accelerated, assert_served
 from torch_support import DEVICES, exporters, needs_onnxruntime, run_exported, torch
 
 SIZES = [(6, 5), (3, 4), (2, 2)]
-STRETCH = 2
+STRETCH = torch.tensor(2.0)
 
 
 def by_level(levels, sizes, places, weights, counts, method="default"):
@@ -39,6 +39,11 @@ def pixels_first(value, sizes, places, weights):
 def with_a_variable(value, sizes, places, weights):
     grid_sample = pixels_first
     return grid_sample(value, sizes, places * (STRETCH - 1), weights)
+
+
+def with_an_option(value, sizes, places, weights, factors=(torch.ones(()),)):
+    grid_sample = pixels_first
+    return grid_sample(value, sizes, places * factors[0], weights)
 
 
 def passing_on(method):
@@ -137,6 +142,7 @@ def test_an_option_that_was_not_tried_goes_to_the_function():
     ("layer", "reason"),
     [
         (InAnAttribute(with_a_variable), "reads the variable `STRETCH`"),
+        (InAnAttribute(with_an_option), "options holds state"),
         (WithUnevenPoints(functools.partial(by_level, method="discrete")), "`by_level` does more or other"),
     ],
 )

@@ -16,7 +16,7 @@ blank_layer = blank  # pickled models name it here
 class OwnForward(Swapped):
     """Runs the module's own forward pass, in which only the sampling is ours."""
 
-    _forward: ClassVar[Any]
+    _forward: ClassVar[Any] = None
 
     def forward(self, *arguments: Any, **named: Any) -> Any:
         if has_our_sampling(type(self)):
@@ -26,8 +26,9 @@ class OwnForward(Swapped):
 
 @constant_when_compiled
 def has_our_sampling(kind: type[OwnForward]) -> bool:
-    kind._forward = proved(prove_own_forward, kind._original).replacement
-    return kind._forward is not None
+    if (forward := proved(prove_own_forward, kind._original).replacement) is not kind._forward:
+        kind._forward = forward
+    return forward is not None
 
 
 class FusedLayer(Swapped):

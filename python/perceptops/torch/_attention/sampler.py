@@ -42,7 +42,7 @@ class Sampler:
         required = [name for name, spec in specs.items() if spec.default is spec.empty]
         self._roles = dict(zip(required, _ROLES.get(len(required), ()), strict=False))
         self._roles |= {name: role for name, role in _OPTIONAL_ROLES.items() if name in specs}
-        self._options = {name: spec.default for name, spec in specs.items() if name not in self._roles}
+        self.options = {name: specs[name].default for name in specs.keys() - {*required, *self._roles}}
         self._layout = ""
         self._ranks: list[tuple[int, int]] = []
 
@@ -63,7 +63,7 @@ class Sampler:
         given: dict[str, Any] = {role: named.get(name) for name, role in self._roles.items()}
         options = [name for name in named if name not in self._roles]
         locations, weights = given["locations"], given["weights"]
-        if any(name not in self._options or named[name] != self._options[name] for name in options):
+        if any(name not in self.options or named[name] != self.options[name] for name in options):
             _say_untried(self.function)
         elif (
             (locations.ndim, weights.ndim) in self._ranks
@@ -109,9 +109,9 @@ def _say_untried(function: Any) -> None:
 def prove_sampler(function: Any) -> Proof:
     plain = function.func if isinstance(function, functools.partial) else function
     reach = Reach().follow(plain.__name__, plain)
-    if doubt := hidden_input(reach):
-        return Proof(reach, doubt)
     sampler = Sampler(function)
+    if doubt := hidden_input(reach, sampler.options):
+        return Proof(reach, doubt)
     if sampler.passes_trial():
         return Proof(reach, None, sampler)
     return Proof(reach, f"`{plain.__name__}` does more or other than plain deformable attention")

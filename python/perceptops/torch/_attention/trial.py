@@ -7,6 +7,7 @@ and adds what `grid_sample` gives, has no clamp or threshold that random values 
 import contextlib
 import inspect
 import itertools
+import re
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -22,6 +23,7 @@ _HARMLESS = {
     *("cat", "concat", "split", "split_with_sizes", "stack", "unbind"),
     *("add", "einsum", "grid_sample", "mul", "prod", "sub", "sum"),
 }
+_QUERY = re.compile(r"\b(self|is_\w+|requires_grad|getattr|globals|vars|os|random|time)\b")
 _TOLERANCE = 1e-4
 
 # How the value is held: each maps [N,S,M,D] to that form, and back.
@@ -35,25 +37,22 @@ LAYOUTS: dict[str, tuple[Callable[[Any, list[int]], Any], Callable[[Any], Tensor
 }
 
 
-def hidden_input(reach: Reach) -> str | None:
-    """Something besides its arguments' shapes and values that could change what a function computes."""
-    for name, thing in reach.callables:
-        if is_basic(thing):
-            continue
-        if not inspect.isfunction(thing) or thing.__closure__:
+def hidden_input(reach: Reach, options: dict[str, Any]) -> str | None:
+    """Something besides its arguments that could change what a function computes after the trial."""
+    functions = [(name, thing) for name, thing in reach.callables if not is_basic(thing)]
+    for name, function in functions:
+        if not inspect.isfunction(function) or function.__closure__ or vars(function):
             return f"`{name}` holds state"
-        for step, following in itertools.pairwise(instructions(thing)):
+        for step, following in itertools.pairwise(instructions(function)):
             if step.opname == "COMPARE_OP" and step.argval[0] in "<>" and "JUMP" in following.opname:
                 return f"`{name}` branches on a comparison"
-            if "self" in str(step.argval).split("'") or (
-                step.opname[:5] == "LOAD_" and _is_query(step.argval)
-            ):
+            is_import = step.opname == "IMPORT_NAME" and not step.argval.startswith("torch")
+            if is_import or (step.opname != "LOAD_CONST" and _QUERY.search(str(step.argval))):
                 return f"`{name}` reads `{step.argval}`"
+    settings = [x for x in options.values() if not any(x is function for _, function in functions)]
+    if not all(isinstance(x, str | int | float | None) for x in settings):
+        return "one of its options holds state"
     return f"it reads the variable `{reach.variables[0]}`" if reach.variables else None
-
-
-def _is_query(name: Any) -> bool:
-    return isinstance(name, str) and name.startswith(("is_", "requires_grad", "random", "environ", "getenv"))
 
 
 class _OnlyHarmless(torch.overrides.TorchFunctionMode):

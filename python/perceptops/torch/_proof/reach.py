@@ -74,7 +74,7 @@ class Reach:
         thing = getattr(found, "__func__", found)
         if is_new and callable(thing) and not (trusts and is_basic(thing)):
             self.follow(name, thing, owner)
-        elif not (callable(thing) or inspect.ismodule(thing) or is_basic(thing)):
+        elif not (trusts or thing is None or callable(thing) or inspect.ismodule(thing)):
             self.variables.append(name)
         return found
 
