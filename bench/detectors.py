@@ -59,6 +59,8 @@ def seeded_yolo(name: str, frames: list[Array], size: tuple[int, int], share: fl
     torch.manual_seed(0)
     model = YOLO(f"{name}.yaml")
     head = model.model.model[-1]
+    if hasattr(head, "kpt_shape"):  # in some releases only training sets it
+        model.model.kpt_shape = head.kpt_shape
     scoring = [branch[-1] for key in ("cv3", "one2one_cv3") for branch in getattr(head, key, None) or ()]
     hooks = [layer.register_forward_hook(calibrate) for layer in scoring]
     _settle(model.model, torch.from_numpy(letterbox(frames, size, fit="stretch", swap_channels=True).pixels))

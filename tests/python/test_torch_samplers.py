@@ -41,9 +41,9 @@ def with_a_variable(value, sizes, places, weights):
     return grid_sample(value, sizes, places * (STRETCH - 1), weights)
 
 
-def with_an_option(value, sizes, places, weights, factors=(torch.ones(()),)):
+def with_an_option(value, sizes, places, weights, factors=(STRETCH,)):
     grid_sample = pixels_first
-    return grid_sample(value, sizes, places * factors[0], weights)
+    return grid_sample(value, sizes, places * (factors[0] - 1), weights)
 
 
 def passing_on(method):

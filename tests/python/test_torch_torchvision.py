@@ -81,7 +81,7 @@ BUILDERS = {
         topk_candidates=50,
     ),
 }
-STAGES = {"faster": 2, "mask": 3, "keypoint": 2, "retinanet": 1, "fcos": 1, "ssd": 1}
+STAGES = {"faster": 3, "mask": 4, "keypoint": 3, "retinanet": 2, "fcos": 2, "ssd": 1}
 
 
 @functools.cache
@@ -105,7 +105,7 @@ def pictures(device="cpu"):
 
 def assert_same_detections(swapped, original, device="cpu"):
     """Returns them, and the ops that were called."""
-    with torch.no_grad(), Recorder() as recorder:
+    with torch.no_grad(), torch.backends.cudnn.flags(enabled=False), Recorder() as recorder:
         results, expected = swapped(pictures(device)), original(pictures(device))
     torch.testing.assert_close(results, expected, rtol=0, atol=0)
     return results, {op.name() for op, _ in recorder.calls}
@@ -141,10 +141,19 @@ def test_settings_are_read_at_each_call(name, settings):
     assert_same_detections(swapped, original)
 
 
+def test_pictures_of_one_size_and_anchors_that_change():
+    original, given = seeded("retinanet"), [pictures()[0], pictures()[0].flip(1)]
+    swapped = accelerated(original, 2)
+    for _ in range(2):
+        torch.testing.assert_close(swapped(given), original(given), rtol=1e-6, atol=0)
+        for model in (swapped, original):
+            model.anchor_generator.cell_anchors[1] *= 0.7
+
+
 def test_no_proposal_gives_no_detection():
     original = seeded("mask")
     original.rpn.score_thresh = 2.0
-    results, _ = assert_same_detections(accelerated(original, 3), original)
+    results, _ = assert_same_detections(accelerated(original, 4), original)
     assert results[0]["masks"].shape == (0, 1, 90, 130)
 
 
@@ -161,7 +170,7 @@ def test_a_training_step_is_the_same():
         return sum(model(pictures(), targets).values())
 
     original = seeded("mask").train()
-    torch.testing.assert_close(gradients_of(accelerated(original, 3), loss), gradients_of(original, loss))
+    torch.testing.assert_close(gradients_of(accelerated(original, 4), loss), gradients_of(original, loss))
 
 
 @pytest.mark.parametrize("name", ["mask", "fcos", "ssd"])
@@ -187,7 +196,7 @@ def test_autocast_gives_the_same_types(name, device):
 
 def test_float64_takes_torchvisions_way():
     original, given = seeded("retinanet").double(), [x.double() for x in pictures()]
-    torch.testing.assert_close(accelerated(original, 1)(given), original(given), rtol=0, atol=0)
+    torch.testing.assert_close(accelerated(original, 2)(given), original(given), rtol=0, atol=0)
 
 
 @pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this release of torch has no TorchScript")
@@ -195,13 +204,13 @@ def test_float64_takes_torchvisions_way():
 def test_it_can_still_be_scripted(name):
     original = seeded(name)
     scripted = torch.jit.script(accelerated(original, STAGES[name]))
-    torch.testing.assert_close(scripted(pictures())[1], original(pictures()))
+    torch.testing.assert_close(scripted(pictures()), torch.jit.script(original)(pictures()))
 
 
 def test_an_export_holds_torchvisions_own_nodes(tmp_path):
     pytest.importorskip("onnx")
     path = tmp_path / "model.onnx"
-    torch.onnx.export(accelerated(seeded("mask"), 3), (pictures()[:1],), str(path), dynamo=False)
+    torch.onnx.export(accelerated(seeded("mask"), 4), (pictures()[:1],), str(path), dynamo=False)
     assert b"NonMaxSuppression" in path.read_bytes()
     assert b"TRT" not in path.read_bytes()
 
@@ -227,14 +236,14 @@ def test_changed_code_is_kept_and_named(change, monkeypatch):
     change(original.roi_heads, monkeypatch)
     swapped = copy.deepcopy(original)
     with pytest.warns(UserWarning, match="accelerate") as said:
-        assert perceptops.torch.accelerate(swapped) < 2
+        assert perceptops.torch.accelerate(swapped) < 3
     assert "the selection of detections in RoIHeads: 1 left unchanged" in str(said[-1].message)
     assert_same_detections(swapped, original)
 
 
 def test_a_later_patch_acts(monkeypatch):
     original = seeded("retinanet")
-    swapped = accelerated(original, 1)
+    swapped = accelerated(original, 2)
     monkeypatch.setattr(box_ops, "batched_nms", lambda boxes, scores, _, iou: box_ops.nms(boxes, scores, iou))
     with pytest.warns(UserWarning, match="now runs its own code: its `batched_nms` is edited"):
         assert assert_same_detections(swapped, original)[1] == set()

@@ -1,5 +1,7 @@
 """torchvision's NMS for a whole batch, on which the detectors of other libraries are built."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -8,23 +10,17 @@ from perceptops.torch._suppression import torchvision_threshold
 
 
 def candidates(scores: Tensor, allowed: Tensor) -> Tensor:
-    """Scores [B,N,1] in which those that are left out are NaN. Removing them would need a wait."""
-    return torch.where(allowed, scores.detach(), torch.nan)[..., None]
+    """Scores in which those that are left out are NaN. Removing them would need a wait."""
+    return torch.where(allowed, scores.detach(), torch.nan)
 
 
-def suppressed(
-    boxes: Tensor, scores: Tensor, iou_threshold: float, limit: int, **options: Tensor | int
-) -> Detections:
-    """For corners [B,N,4] and the scores of `candidates`."""
-    low, high = boxes.detach().chunk(2, -1)
+def suppressed(boxes: Tensor, scores: Tensor, iou_threshold: float, limit: int, **options: Any) -> Detections:
+    """For scores [B,N] and corners [B,N,4], which it overwrites. The options are those of `nms`."""
+    low, high = boxes.chunk(2, -1)
+    high.clamp_(min=low)  # to torchvision an inverted box is empty
+    iou_threshold, limit = torchvision_threshold(iou_threshold, boxes), min(limit, boxes.shape[1])
     return nms(
-        torch.cat([low, high.maximum(low)], -1),  # to torchvision an inverted box is empty
-        scores,
-        score_threshold=None,
-        iou_threshold=torchvision_threshold(iou_threshold, boxes),
-        max_output_boxes=min(limit, boxes.shape[1]),
-        strict=True,
-        **options,  # type: ignore[arg-type]
+        boxes, scores[..., None], iou_threshold=iou_threshold, max_output_boxes=limit, strict=True, **options
     )
 
 

@@ -4,12 +4,14 @@ from torch import nn
 from torchvision.models import detection
 
 from perceptops.torch._swapping import Report, Swapped, doubt_about, swap
+from perceptops.torch._torchvision.anchors import Anchors
 from perceptops.torch._torchvision.masks import Transform
 from perceptops.torch._torchvision.one_stage import Fcos, RetinaNet, Ssd
 from perceptops.torch._torchvision.stage import Stage
 from perceptops.torch._torchvision.two_stage import Proposals, RoiHeads
 
 STAGES: dict[type, type[Stage]] = {
+    detection.anchor_utils.AnchorGenerator: Anchors,
     detection.rpn.RegionProposalNetwork: Proposals,
     detection.roi_heads.RoIHeads: RoiHeads,
     detection.transform.GeneralizedRCNNTransform: Transform,

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+import torch
 from torch import Tensor
-from torch.nn.functional import interpolate
 from torchvision.models.detection.roi_heads import expand_boxes, expand_masks
 
 from perceptops.torch._proof.known import KnownCode
@@ -33,12 +33,16 @@ def _pasted(masks: Tensor, boxes: Tensor, height: int, width: int) -> Tensor:
     """torchvision waits a dozen times for each box, and fills and copies a whole picture for it."""
     padded, scale = expand_masks(masks, padding=1)
     corners = expand_boxes(boxes, scale).long().tolist()
+    resize = torch.ops.aten.upsample_bilinear2d.default  # `interpolate` takes longer than this kernel
     pictures = None
-    for index, (mask, (left, top, right, bottom)) in enumerate(zip(padded.split(1), corners, strict=False)):
-        patch = interpolate(mask, (max(bottom + 1 - top, 1), max(right + 1 - left, 1)), mode="bilinear")
+    for index, (mask, (left, top, right, bottom)) in enumerate(zip(padded[:, None], corners, strict=True)):
+        columns = max(right + 1 - left, 1)
+        patch = resize(mask, (max(bottom + 1 - top, 1), columns), False)
         if pictures is None:  # autocast decides the type
             pictures = patch.new_zeros((len(masks), 1, height, width))
         x, y = max(left, 0), max(top, 0)
-        inside = pictures[index, 0, y : bottom + 1, x : right + 1]
-        inside.copy_(patch[0, 0, y - top : height - top, x - left : width - left])
+        shown = min(bottom + 1, height) - y, min(right + 1, width) - x
+        if min(shown) > 0:  # slicing would take longer than the copy
+            source = patch.as_strided(shown, (columns, 1), (y - top) * columns + x - left)
+            pictures.as_strided(shown, (width, 1), (index * height + y) * width + x).copy_(source)
     return masks.new_zeros((0, 1, height, width)) if pictures is None else pictures

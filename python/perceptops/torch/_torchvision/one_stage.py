@@ -44,7 +44,7 @@ class RetinaNet(Stage):
         if not self._serves(logits, self.topk_candidates, self.detections_per_img):
             return self._original.postprocess_detections(self, head_outputs, anchors, image_shapes)
         by_level = [_without_nan(level).flatten(1) for level in self._scores(head_outputs)]
-        scores, positions = best_of_each_level(by_level, self.topk_candidates)
+        scores, positions, _ = best_of_each_level(by_level, self.topk_candidates)
         chosen, labels = positions // logits.shape[2], positions % logits.shape[2]
         every_anchor = torch.cat([level for image in anchors for level in image]).view(len(anchors), -1, 4)
         deltas = rows_at(torch.cat(head_outputs["bbox_regression"], 1), chosen)

@@ -1,9 +1,11 @@
 """What the replaced stages of torchvision's detectors share."""
 
 import copy
+import functools
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
+import numpy as np
 import torch
 from torch import Tensor
 from torchvision.ops import clip_boxes_to_image
@@ -44,6 +46,8 @@ class Stage(Swapped):
 
 
 def clipped(boxes: Tensor, sizes: Sizes) -> Tensor:
+    if all(size == sizes[0] for size in sizes):
+        return cast(Tensor, clip_boxes_to_image(boxes, sizes[0]))
     return torch.stack([clip_boxes_to_image(each, size) for each, size in zip(boxes, sizes, strict=True)])
 
 
@@ -51,15 +55,19 @@ def sides_reach(boxes: Tensor, length: float) -> Tensor:
     return (boxes[..., 2:] - boxes[..., :2] >= length).all(-1)
 
 
-def best_of_each_level(levels: Sequence[Tensor], limit: int) -> tuple[Tensor, Tensor]:
-    """The values [B,K] and their int64 positions, as if the levels [B,n] were joined."""
-    values, positions, start = [], [], 0
-    for level in levels:
-        best = topk(level, min(limit, level.shape[1]))
-        values.append(best.values)
-        positions.append(best.indices.long() + start)
-        start += level.shape[1]
-    return torch.cat(values, 1), torch.cat(positions, 1)
+def best_of_each_level(levels: Sequence[Tensor], limit: int) -> tuple[Tensor, Tensor, Tensor]:
+    """The values [B,K], their int64 positions as if the levels [B,n] were joined, and their levels [K]."""
+    values, indices = zip(*(topk(level, min(limit, level.shape[1])) for level in levels), strict=True)
+    starts, numbers = _level_of_each(tuple(level.shape[1] for level in levels), limit, levels[0].device)
+    return torch.cat(values, 1), torch.cat(indices, 1) + starts, numbers
+
+
+@functools.lru_cache(16)
+@torch.inference_mode(False)  # training may use them later
+def _level_of_each(lengths: tuple[int, ...], limit: int, device: torch.device) -> tuple[Tensor, Tensor]:
+    table = [np.cumsum([0, *lengths[:-1]]), range(len(lengths))]
+    starts, numbers = torch.from_numpy(np.repeat(table, np.minimum(lengths, limit), 1)).to(device)
+    return starts, numbers
 
 
 def selected(
@@ -70,10 +78,11 @@ def selected(
     Moving a class rounds its boxes, which can tip an IoU over the threshold, so they are moved as there.
     """
     with torch.no_grad():
-        step = torch.where(allowed[..., None], boxes, 0).amax((1, 2)) + 1
-        step = torch.where(allowed.sum(1) <= _MOVED_APART[boxes.device.type], step, 0)
-        moved = boxes + (labels * step[:, None])[..., None]
-    found = suppressed(moved, candidates(scores, allowed), iou_threshold, limit, labels=labels)
+        step = torch.where(allowed[..., None], boxes, 0).amax((1, 2), keepdim=True) + 1
+        if boxes.shape[1] > (most := _MOVED_APART[boxes.device.type]):
+            step = torch.where(allowed.sum(1)[:, None, None] <= most, step, 0)
+        moved, ranked = boxes + labels[..., None] * step, candidates(scores, allowed)
+        found = suppressed(moved, ranked, iou_threshold, limit, score_threshold=None, labels=labels)
     order = found.indices.long()
     batches = rows_at(boxes, order), scores.gather(1, order), labels.gather(1, order)
     counts = found.count.tolist()

@@ -38,13 +38,10 @@ class Proposals(Stage):
                 self, proposals, objectness, image_shapes, num_anchors_per_level
             )
         by_level = objectness.detach().reshape(len(proposals), -1).split_with_sizes(num_anchors_per_level, 1)
-        logits, anchors = best_of_each_level(by_level, before)
-        levels = torch.cat(
-            [torch.full_like(x[:, :before], n, dtype=torch.int64) for n, x in enumerate(by_level)], 1
-        )
+        logits, anchors, levels = best_of_each_level(by_level, before)
         boxes, scores = clipped(rows_at(proposals, anchors), image_shapes), logits.sigmoid()
         allowed = sides_reach(boxes, self.min_size) & (scores >= self.score_thresh)
-        return selected(boxes, scores, levels, allowed, self.nms_thresh, after)[:2]
+        return selected(boxes, scores, levels.expand_as(scores), allowed, self.nms_thresh, after)[:2]
 
 
 class RoiHeads(Stage):

@@ -46,10 +46,11 @@ class Predictor(Swapped):
             self, _AFTER
         ):
             return self._original.postprocess(self, preds, img, orig_imgs, **named)
-        rows = kept_rows(head, self.args, self.model)
+        rows, counts = kept_rows(head, self.args, self.model)
         if not isinstance(self, SegmentationPredictor):
-            return results_of(self, self.construct_result, rows, img, orig_imgs)
+            return results_of(self, self.construct_result, rows, counts, img, orig_imgs)
         prototypes = preds[0][1] if isinstance(preds[0], tuple) else preds[1]
         if self.args.retina_masks:
-            return self.construct_results(rows, img, orig_imgs, prototypes)
-        return results_with_masks(self, rows, prototypes, img, orig_imgs)
+            by_picture = [each[:count] for each, count in zip(rows, counts, strict=True)]
+            return self.construct_results(by_picture, img, orig_imgs, prototypes)
+        return results_with_masks(self, rows, counts, prototypes, img, orig_imgs)
