@@ -49,7 +49,7 @@ def library_of(array: Any) -> Library:
 
 def is_torch_tensor(tensor: Any) -> bool:
     """It imports nothing. Nor does it look into sys.modules, all of which torch.compile would then walk."""
-    return hasattr(type(tensor), "__torch_dispatch__")
+    return tensor is not None and hasattr(type(tensor), "__torch_dispatch__")
 
 
 def _gather_mixed(name: str, inputs: list[Any]) -> list[Any]:
