@@ -19,7 +19,10 @@ struct Columns {
 
 /// A resized row holds Columns::count values for one channel after another.
 struct CpuKernels {
-  void (*opencv_across)(const std::uint8_t* row, const Columns& columns, std::int32_t* resized);
+  /// Rows that are skipped defeat the CPU's own prefetching, so it fetches the row that lies `ahead` bytes
+  /// on.
+  void (*opencv_across)(const std::uint8_t* row, std::int64_t ahead, const Columns& columns,
+                        std::int32_t* resized);
   void (*opencv_down)(const std::int32_t* first, const std::int32_t* second, const opencv::Tap& tap,
                       bool ties_go_to_even, std::int64_t count, std::uint8_t* bytes);
 

@@ -13,6 +13,7 @@ class OpenCvResizer {
                 const Window& window)
       : kernels_(kernels),
         height_(picture.height),
+        row_stride_(picture.row_stride),
         scale_(opencv::scale_of(picture.height, window.height)),
         ties_go_to_even_(opencv::ties_go_to_even(picture, window, canvas.channels)),
         source_(picture, channels, 1, 0),
@@ -31,19 +32,22 @@ class OpenCvResizer {
 
   void resize(std::int32_t y, std::uint8_t* bytes) {
     const opencv::Tap tap = opencv::tap_of(y, scale_, height_, false);
-    const std::int32_t* first = row(tap.first);
-    const std::int32_t* second = tap.second_weight == 0 ? first : row(tap.second);
+    const std::int64_t ahead =
+        (opencv::tap_of(y + 1, scale_, height_, false).first - tap.first) * row_stride_;
+    const std::int32_t* first = row(tap.first, ahead);
+    const std::int32_t* second = tap.second_weight == 0 ? first : row(tap.second, ahead);
     kernels_.opencv_down(first, second, tap, ties_go_to_even_, columns_.channels * columns_.count, bytes);
   }
 
  private:
-  const std::int32_t* row(std::int32_t y) {
-    return rows_.get(y,
-                     [&](std::int32_t* resized) { kernels_.opencv_across(source_[y], columns_, resized); });
+  const std::int32_t* row(std::int32_t y, std::int64_t ahead) {
+    return rows_.get(
+        y, [&](std::int32_t* resized) { kernels_.opencv_across(source_[y], ahead, columns_, resized); });
   }
 
   CpuKernels kernels_;
   std::int32_t height_;
+  std::int64_t row_stride_;
   double scale_;
   bool ties_go_to_even_;
   SourceRows source_;

@@ -12,6 +12,8 @@ using cpu::kLanes;
 using cpu::load;
 using cpu::Words;
 
+constexpr int kLineBytes = 64;
+
 static_assert(std::endian::native == std::endian::little);
 
 /// For each lane, two neighbouring pixels, with a byte for each channel.
@@ -40,12 +42,14 @@ PERCEPTOPS_SIMD Ints weigh(const Pairs& pairs, int channel, Ints first_weight, I
          bits_as<Ints>(pairs.second >> (8 * channel) & 255) * second_weight;
 }
 
-void opencv_across(const std::uint8_t* row, const Columns& columns, std::int32_t* resized) {
+void opencv_across(const std::uint8_t* row, std::int64_t ahead, const Columns& columns,
+                   std::int32_t* resized) {
   const auto [channels, pixel_bytes] = std::pair{columns.channels, columns.pixel_bytes};
   const std::int64_t count = columns.count;
   const std::int32_t* offsets = columns.offsets.data();
   const std::int32_t* weights = columns.weights.data();
-  for (std::int64_t x = 0; x < count; x += kLanes) {
+  for (std::int64_t x = 0, fetched = 0; x < count; x += kLanes) {
+    for (; fetched <= offsets[x + kLanes - 1]; fetched += kLineBytes) cpu::prefetch(row, ahead + fetched);
     const Pairs pairs = load_pairs(row, offsets + x, pixel_bytes);
     const auto first_weight = load<Ints>(weights + x);
     const auto second_weight = load<Ints>(weights + count + x);
