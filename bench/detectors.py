@@ -29,7 +29,8 @@ def frame(height: int, width: int, seed: int = 0) -> Array:
     rng, side = np.random.default_rng(seed), max(height // 32, 8)
     patches = rng.integers(0, 200, (height // side + 1, width // side + 1, 3), np.uint8)
     noise = rng.integers(0, 56, (height, width, 3), np.uint8)
-    return patches.repeat(side, 0).repeat(side, 1)[:height, :width] + noise
+    noise += patches.repeat(side, 0).repeat(side, 1)[:height, :width]
+    return noise
 
 
 def _settle(network: Any, *inputs: Any) -> None:

@@ -61,3 +61,11 @@ def fork(module, method, old, new):
     real = type(module)
     module.__class__ = type(real.__name__, (real,), {method: edited(getattr(real, method), old, new)})
     return module
+
+
+def as_release_0_2_pickled(layer, family):
+    """Opens the names that such a pickle holds, and gives the result the layer's state."""
+    blank, ours = "cperceptops.torch._fused_layer\nblank_layer\n", f"cperceptops.torch._families\n{family}\n"
+    opened = pickle.loads(f"{blank}({ours}c{type(layer).__module__}\n{type(layer).__name__}\ntR.".encode())
+    opened.__setstate__(vars(layer))
+    return opened

@@ -12,7 +12,7 @@ import pytest
 
 import perceptops.torch
 from small_detectors import Decoder, d_fine, mask2former, rt_detr, rt_detr_v2
-from swapped_models import accelerated, edited, fork
+from swapped_models import accelerated, as_release_0_2_pickled, edited, fork
 from torch_support import Recorder, torch
 
 FUSED, SAMPLED = ["perceptops::fused_deformable_attention"], ["perceptops::deformable_attention"]
@@ -227,16 +227,8 @@ def test_unknown_sampling_is_left_with_a_warning():
     [(rt_detr, "DeformableDetr"), (mask2former, "Mask2Former"), (rt_detr_v2, "RtDetrV2"), (d_fine, "DFine")],
 )
 def test_a_layer_opens_as_release_0_2_pickled_it(build, family):
-    def named(module, name):
-        return f"c{module}\n{name}\n".encode()
-
-    original = decoder(build)
-    swapped, real = copy.deepcopy(original), type(original.layer)
+    original, swapped = decoder(build), decoder(build)
     if build is rt_detr:
-        swapped.layer.attn = pickle.loads(named("perceptops.torch._models", "DeformableAttention") + b")R.")
-    blank = named("perceptops.torch._fused_layer", "blank_layer")
-    classes = named("perceptops.torch._families", family) + named(real.__module__, real.__name__)
-    layer = pickle.loads(blank + b"(" + classes + b"tR.")
-    layer.__setstate__(vars(swapped.layer))
-    swapped.layer = layer
+        swapped.layer.attn = pickle.loads(b"cperceptops.torch._models\nDeformableAttention\n)R.")
+    swapped.layer = as_release_0_2_pickled(swapped.layer, family)
     assert ops_for_the_same_results(swapped, original) == FUSED

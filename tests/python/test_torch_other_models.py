@@ -9,7 +9,7 @@ from unittest import mock
 import pytest
 
 from other_libraries import imported
-from swapped_models import accelerated, assert_served
+from swapped_models import accelerated, as_release_0_2_pickled, assert_served
 from torch_support import DEVICES, torch
 
 SIZES = [(6, 5), (3, 4), (2, 2)]
@@ -65,3 +65,26 @@ def test_the_layer_of_mmcv(mmcv, batch_first, columns, all_arguments):
         arguments += [None, value, identity, position, torch.rand(2, 46) < 0.3]
         named |= {"level_start_index": torch.tensor([0, 30, 42]), "attn_mask": None}
     assert_served(randomised(layer).train(), 1, lambda model: [model(*arguments, **named)])
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_the_layer_of_the_original_grounding_dino(device):
+    """The original samples on a GPU only with its extension, so the expected result is from the CPU."""
+    reason = "needs a checkout of IDEA-Research/GroundingDINO on the path"
+    module = pytest.importorskip("groundingdino.models.GroundingDINO.ms_deform_attn", reason=reason)
+    original = randomised(module.MultiScaleDeformableAttention(32, 2, 3, batch_first=True))
+    named = {
+        "query": torch.randn(2, 46, 32),
+        "reference_points": torch.rand(2, 46, 3, 2),
+        "key_padding_mask": torch.rand(2, 46) < 0.3,
+        "spatial_shapes": torch.tensor(SIZES),
+    }
+    assert_served(original, 1, lambda model: [model(**named)])
+    output = accelerated(original, 1).to(device)(**{name: x.to(device) for name, x in named.items()})
+    torch.testing.assert_close(output.cpu(), original(**named), rtol=1e-4, atol=1e-4)
+
+
+def test_a_layer_of_ultralytics_opens_as_release_0_2_pickled_it(ultralytics):
+    original = randomised(ultralytics.MSDeformAttn(32, 3, 2, 4))
+    inputs = [*(torch.rand(shape) for shape in ((2, 7, 32), (2, 7, 1, 4), (2, 46, 32))), SIZES]
+    torch.testing.assert_close(as_release_0_2_pickled(original, "Ultralytics")(*inputs), original(*inputs))

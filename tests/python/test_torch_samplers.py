@@ -124,6 +124,23 @@ def test_uneven_points_export_as_the_stock_node(dynamo, tmp_path):
     torch.testing.assert_close(torch.from_numpy(output), original(*given))
 
 
+@pytest.mark.parametrize("tool", ["compile", "export", "onnx"])
+def test_the_trial_can_come_while_the_model_is_traced(tool, monkeypatch, tmp_path):
+    """As for a model that has just been read from a pickle."""
+    original, given = InAFunction().eval(), inputs()
+    swapped = accelerated(original, 1)
+    monkeypatch.setattr("perceptops.torch._proof._PROOFS", {})
+    if tool == "onnx":
+        needs_onnxruntime()
+        torch.onnx.export(swapped, given, str(tmp_path / "layer.onnx"), dynamo=False)
+        assert b"_TRT" in (tmp_path / "layer.onnx").read_bytes()
+        return
+    torch.compiler.reset()
+    program = torch.export.export(swapped, given, strict=tool == "compile")
+    assert "perceptops.deformable_attention" in program.graph_module.code
+    torch.testing.assert_close(program.module()(*given), original(*given))
+
+
 def test_the_forward_pass_sees_its_modules_variables_change(monkeypatch):
     original, given = InAFunction(), inputs()
     swapped = accelerated(original, 1)

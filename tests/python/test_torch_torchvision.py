@@ -207,6 +207,13 @@ def test_it_can_still_be_scripted(name):
     torch.testing.assert_close(scripted(pictures()), torch.jit.script(original)(pictures()))
 
 
+def test_it_can_still_be_compiled():
+    original = seeded("retinanet")
+    with torch.no_grad():
+        compiled = torch.compile(accelerated(original, 2), backend="eager")
+        torch.testing.assert_close(compiled(pictures()[:1]), original(pictures()[:1]))
+
+
 def test_an_export_holds_torchvisions_own_nodes(tmp_path):
     pytest.importorskip("onnx")
     path = tmp_path / "model.onnx"

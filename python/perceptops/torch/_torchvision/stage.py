@@ -65,7 +65,7 @@ def best_of_each_level(levels: Sequence[Tensor], limit: int) -> tuple[Tensor, Te
 @functools.lru_cache(16)
 @torch.inference_mode(False)  # training may use them later
 def _level_of_each(lengths: tuple[int, ...], limit: int, device: torch.device) -> tuple[Tensor, Tensor]:
-    table = [np.cumsum([0, *lengths[:-1]]), range(len(lengths))]
+    table = np.stack([np.cumsum([0, *lengths[:-1]]), np.arange(len(lengths))])
     starts, numbers = torch.from_numpy(np.repeat(table, np.minimum(lengths, limit), 1)).to(device)
     return starts, numbers
 
