@@ -34,7 +34,8 @@ def _is_around_the_origin(bounds: Any, bottoms: Any) -> bool:
     try:
         x1, y1, _, x2, y2, _ = bounds
         most = min(MOST_SIZES, 4 * max(x2 - x1, y2 - y1)) if type(x1) in (int, float) else -1
-        return bool(-most <= x1 <= x2 <= most and -most <= y1 <= y2 <= most and abs(bottoms[0]) <= MOST_SIZES)
+        is_near: bool = -most <= x1 <= x2 <= most and -most <= y1 <= y2 <= most
+        return is_near and abs(bottoms[0]) <= MOST_SIZES
     except (TypeError, ValueError, IndexError):
         return False
 

@@ -45,11 +45,13 @@ class Grid:
 def is_plainly_near(attributes: dict[str, Any]) -> bool:
     """A quick test of lists, which spares the usual call the microseconds of `grid_of`."""
     bounds, sizes = attributes["point_cloud_range"], attributes["voxel_size"]
+    if type(bounds) not in (list, tuple) or type(sizes) not in (list, tuple):
+        return False
     try:
-        are_lists = type(bounds) in (list, tuple) and type(sizes) in (list, tuple)
-        return (
-            are_lists and type(bounds[0]) in (int, float) and max(map(abs, bounds)) <= MOST_SIZES * min(sizes)
-        )
+        x1, y1, z1, x2, y2, z2 = bounds
+        most = MOST_SIZES * min(sizes) if type(x1) in (int, float) else -1
+        is_near: bool = -most <= x1 <= x2 <= most and -most <= y1 <= y2 <= most and -most <= z1 <= z2 <= most
+        return is_near
     except (TypeError, ValueError, IndexError):
         return False
 
