@@ -102,6 +102,7 @@ def torch():
     import torch
 
     yield from _module_entries("torch", "perceptops.torch")
+    yield from _module_entries("torch", "perceptops.compat")
     for name in sorted(torch._C._dispatch_get_all_op_names()):
         if name.startswith("perceptops::") and not name.startswith("perceptops::_"):
             schema = torch._C._get_schema(name, "")
