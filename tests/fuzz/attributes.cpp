@@ -75,7 +75,7 @@ void fuzz(Choices choices) {
   try {
     const BoundNode bound(type, call.attributes);
     require(BoundNode(type, bound.attributes()).attributes() == bound.attributes(),
-            "attributes can be stored");
+            text(type.node->name, "'s attributes can be stored"));
     const std::vector<Output> outputs = bound.describe_outputs(call.inputs);
     for (const Device device : {Device::kCpu, Device::kCuda}) {
       require(bound.workspace_size(call.inputs, device) < std::size_t{1} << 57, "sizes do not wrap");

@@ -103,7 +103,7 @@ def test_runs_of_masks_that_no_memory_could_hold():
         ({"boxes": np.zeros((4, 4))}, r"boxes: expected shape \[K,4\] = \[5,4\]"),
         ({"size": (8, 0)}, "size: expected a height and a width from 1"),
         ({"window": (0, 0, 25, 20)}, r"window: .* inside the maps' width of 24 .*\[0,0,25,20\]"),
-        ({"window": (0, np.nan, 4, 4)}, "window: .* with some area"),
+        ({"window": (0, np.nan, 4, 4)}, "window: expected finite numbers"),
         ({"window": [(0, 0, 4, 4)] * 2}, "window: .* one for each of 1 images, got 2"),
         ({"window": 4}, r"window: expected \(left, top, width, height\)"),
     ],

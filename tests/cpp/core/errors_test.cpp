@@ -76,7 +76,7 @@ TEST(errors, name_a_bad_shape_or_type) {
   EXPECT_EQ(input_refusal("nms", 0, kF32, {4, 5, 4}),
             "nms: boxes: expected shape [B,A,4] = [4,4,4], got [4,5,4]");
   EXPECT_EQ(input_refusal("nms", 0, kF16, {4, 4, 4}),
-            "nms: boxes: expected float32 or the type of scores (float32), got float16");
+            "nms: boxes: expected float32 or float64 or the type of scores (float32), got float16");
   EXPECT_EQ(input_refusal("topk", 0, kF32, {3, 0}), "topk: k: expected at most the axis's length, 0, got 2");
   EXPECT_EQ(input_refusal("topk", 0, kI64, {3}),
             "topk: x: expected float32 or float16 or bfloat16 or int32, got int64");

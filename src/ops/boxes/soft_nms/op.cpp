@@ -31,6 +31,7 @@ struct Description {
     expect_between("method", static_cast<int>(op.method), 0, std::ssize(kMethodNames) - 1);
     nms::check_thresholds(op.score_threshold, op.iou_threshold);
     if (op.method == Op::Method::kGaussian && !(op.sigma > 0)) reject("sigma", "a positive number", op.sigma);
+    expect_finite("sigma", {&op.sigma, 1});
     expect_finite("offset", {&op.offset, 1});
   }
 

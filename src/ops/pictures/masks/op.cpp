@@ -121,6 +121,7 @@ struct Common {
   static void check(const Op& op) {
     pictures::check_size(op.size);
     if (op.window.size() % 4 != 0) reject("window", "four numbers for each window", op.window.size());
+    expect_finite("window", op.window);
   }
 };
 
