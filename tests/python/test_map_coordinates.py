@@ -27,6 +27,9 @@ def in_torch(device, compiled=False):
         if compiled:
             torch.compiler.reset()
             function = torch.compile(function, fullgraph=True, backend="aot_eager")
+            function = torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True)(
+                function
+            )  # torch 2.8
         return [x.numpy(force=True) for x in function(*(torch.tensor(x, device=device) for x in arrays))]
 
     return run
@@ -226,7 +229,7 @@ def test_a_float64_cloud_near_the_origin_gives_float32():
         assert_same(function(points, **grid), function(np.float32(points), **grid))
 
     def features(points):
-        return perceptops.voxelize(points, **grid)[:1]
+        return [perceptops.voxelize(points, **grid).features]
 
     assert_same(RUNNERS["compiled"](features, points), features(points))
     with pytest.raises(RuntimeError, match="such as a time"):

@@ -19,7 +19,7 @@ def decode_if_far(heads: list[Any], attributes: dict[str, Any]) -> list[Any] | N
         return None
     x1, y1, _, x2, y2, _ = bounds
     reach = max(abs(x1), abs(y1), abs(x2), abs(y2))
-    longest = max(map(abs, library.numbers_in(attributes, "anchors")[::4]), default=0)
+    longest = max([0, *(abs(length) for length in library.numbers_in(attributes, "anchors")[::4])])
     is_far = reach > MOST_SIZES * (min(longest, 1) or 1) or max(map(abs, bottoms)) > MOST_SIZES
     if not is_far or _is_around_the_origin(bounds, bottoms):
         return None
