@@ -1,6 +1,7 @@
 """Moves detections from a model's input into the pixels of the picture."""
 
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,35 +15,37 @@ from perceptops._detection.head import BoxUnit, Head, Task
 from perceptops._detection.preparation import Placement
 
 
-def to_picture(head: Head, placement: Placement) -> NDArray[np.float32]:
-    """A point (x, y) of the head lies in the picture at itself times the first row, minus the second."""
+@lru_cache(maxsize=64)
+def to_picture(placement: Placement, unit: BoxUnit | None) -> NDArray[np.float32]:
+    """Rows for a box's four values: a factor, what is then subtracted, and the picture's edge."""
     (x, y), (left, top, _, _) = placement.scale, placement.window
-    across, down = placement.unit if head.box_unit is BoxUnit.FRACTIONS else (1, 1)
-    return np.array([(across / x, down / y), (left / x, top / y)], np.float32)
+    across, down = placement.unit if unit is BoxUnit.FRACTIONS else (1, 1)
+    return np.array([(across / x, down / y) * 2, (left / x, top / y) * 2, placement.picture * 2], np.float32)
+
+
+def _points(values: NDArray[Any], move: NDArray[np.float32], clips: bool) -> NDArray[Any]:
+    moved = values * move[0]
+    moved -= move[1]
+    return np.minimum(np.maximum(moved, 0), move[2]) if clips else moved
 
 
 def _moved(head: Head, kept: Kept, placement: Placement | None) -> Kept:
-    extras = kept.extras
+    boxes, scores, classes, anchors, extras = kept
+    boxes = boxes.astype(np.float32)
     if extras is not None and head.keypoint_shape:
         extras = extras.reshape(-1, *head.keypoint_shape)
-    if placement is None:
-        return kept._replace(boxes=kept.boxes.astype(np.float32), extras=extras)
-    factor, shift = to_picture(head, placement)
-    edge = np.array(placement.picture, np.float32)
-
-    def points(values: NDArray[Any]) -> NDArray[Any]:
-        moved = values * factor - shift
-        return np.asarray(np.minimum(np.maximum(moved, 0), edge) if placement.clips else moved)
-
-    if head.task is Task.OBB:
-        boxes = np.hstack(
-            [kept.boxes[:, :2] * factor - shift, kept.boxes[:, 2:4] * factor, kept.boxes[:, 4:]]
-        )
-    else:
-        boxes = points(kept.boxes.reshape(-1, 2, 2)).reshape(-1, 4)
-    if extras is not None and head.task is Task.POSE:
-        extras = np.concatenate([points(extras[..., :2]), extras[..., 2:]], axis=-1)
-    return kept._replace(boxes=boxes.astype(np.float32), extras=extras)
+    if placement:
+        move = to_picture(placement, head.box_unit)
+        if head.task is Task.OBB:
+            boxes[:, :4] *= move[0]
+            boxes[:, :2] -= move[1, :2]
+        else:
+            boxes = _points(boxes, move, placement.clips)
+        if extras is not None and head.task is Task.POSE:
+            extras = np.concatenate(
+                [_points(extras[..., :2], move[:, :2], placement.clips), extras[..., 2:]], -1
+            )
+    return Kept(boxes, scores, classes, anchors, extras)
 
 
 def place(

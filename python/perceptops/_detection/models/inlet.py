@@ -1,7 +1,6 @@
 """Makes any detector take the same input: bytes [B,C,H,W], as `letterbox` writes them."""
 
 from collections.abc import Callable
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -85,7 +84,7 @@ class Inlet:
 
     def add(self, name: str, port: Port, values_for: Callable[[Placement], Any]) -> ir.Value:
         """A further input, whose values follow from where a picture lies."""
-        self._added[name] = port, lru_cache(maxsize=16)(values_for)
+        self._added[name] = port, values_for
         self._graph.inputs.append(ir.val(name, type_named(port.dtype), ir.Shape([self._batch, *port.shape])))
         return self._graph.inputs[-1]
 

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from itertools import groupby, pairwise
 from typing import Any
 
-import numpy as np
 import onnx_ir as ir
 from numpy.typing import NDArray
 
@@ -35,7 +34,7 @@ def add_mask_arguments(model: ir.Model, head: Head, inlet: Inlet) -> None:
     move = inlet.add(
         "perceptops/to_picture",
         Port((2, 4), "float32"),
-        lambda placement: np.tile(to_picture(head, placement), 2),
+        lambda placement: to_picture(placement, head.box_unit)[:2],
     )
     scaled = builder.add("Mul", [boxes, builder.slice(move, 1, 0, 1)])
     values = [
@@ -44,7 +43,7 @@ def add_mask_arguments(model: ir.Model, head: Head, inlet: Inlet) -> None:
         builder.add("Reshape", [count, builder.integers(-1)]),
     ]
     for value, like, name in zip(values, (boxes, coefficients, count), MASK_ARGUMENTS.values(), strict=True):
-        value.name, value.dtype = name, like.dtype
+        value.name, value.type = name, like.type
     model.graph.outputs.extend(values)
 
 

@@ -16,50 +16,33 @@ from PIL import Image
 import perceptops
 from perceptops._io.atomic import atomic_path
 
+from .detectors import frame, seeded_yolo
+
 Call = Callable[[], Any]
 
 _FRAME = (1920, 1080)
+_INPUT = (384, 640)
 _BATCH = 16
 _STREAMED = 20 * _BATCH
 _DETECTIONS = 30
-_TURNS = 5
+_TURNS = 7
 _TURN_SECONDS = 0.15
 _TYPES = {"tensor(float)": "float32", "tensor(float16)": "float16", "tensor(int64)": "int64"}
 
 
 def _frames(picture: Path | None) -> list[NDArray[np.uint8]]:
     """Each lies in memory of its own, so that no cache holds them."""
-    noise = Image.fromarray(np.random.default_rng(0).integers(0, 256, (54, 96, 3), np.uint8))
-    frame = (Image.open(picture).convert("RGB") if picture else noise).resize(_FRAME)
-    return [np.array(frame) for _ in range(_BATCH)]
+    if picture is None:
+        return [frame(*_FRAME[::-1], seed) for seed in range(_BATCH)]
+    resized = Image.open(picture).convert("RGB").resize(_FRAME)
+    return [np.array(resized) for _ in range(_BATCH)]
 
 
-def export_yolo(name: str, frame: NDArray[np.uint8], folder: Path) -> Path:
+def export_yolo(name: str, frames: list[NDArray[np.uint8]], folder: Path) -> Path:
     """Seeded weights under which a few anchors in a hundred pass the threshold. Its sizes are dynamic."""
     if (path := folder / f"{name}.onnx").exists():
         return path
-    import torch
-    from ultralytics import YOLO
-
-    torch.manual_seed(0)
-    model = YOLO(f"{name}.yaml")
-    network = model.model.eval()
-    pixels = torch.from_numpy(perceptops.letterbox(frame, (384, 640)).pixels)
-    with torch.no_grad():
-        # Without real statistics, seeded weights answer the same for every place.
-        for layer in network.modules():
-            if isinstance(layer, torch.nn.BatchNorm2d):
-                layer.train().momentum = 1.0
-        network(pixels)
-        seen: dict[Any, Any] = {}
-        last = [branch[-1] for branch in network.eval().model[-1].cv3]
-        hooks = [
-            layer.register_forward_hook(lambda layer, _, out: seen.update({layer: out})) for layer in last
-        ]
-        network(pixels)
-        for hook, layer in zip(hooks, last, strict=True):
-            hook.remove()
-            layer.bias.fill_(-1.1 - (seen[layer] - layer.bias[:, None, None]).amax(1).quantile(0.97))
+    model = seeded_yolo(name, frames[:2], _INPUT, 0.05)
     with atomic_path(path) as scratch:
         model.model.pt_path = str(scratch.with_suffix(".pt"))
         model.export(format="onnx", dynamic=True, simplify=False, device="cpu")
@@ -127,7 +110,7 @@ def measure(
     from ultralytics import YOLO
 
     theirs: Any = YOLO(str(model))
-    bgr = [np.ascontiguousarray(frame[..., ::-1]) for frame in frames]
+    bgr = [np.ascontiguousarray(each[..., ::-1]) for each in frames]
     times = milliseconds(
         {
             "network": bare_network(model, device, (_BATCH, 3, height, width)),
@@ -135,7 +118,7 @@ def measure(
             "Ultralytics": lambda: theirs.predict(bgr, device=0, max_det=_DETECTIONS, verbose=False),
         }
     )
-    if theirs.predictor.model.session.get_providers()[0] != "CUDAExecutionProvider":
+    if theirs.predictor.model.backend.session.get_providers()[0] != "CUDAExecutionProvider":
         raise RuntimeError("Ultralytics did not run on the GPU")
     rates = {name: (_STREAMED if name == "stream" else _BATCH) / each * 1e3 for name, each in times.items()}
     print(
@@ -150,17 +133,17 @@ def main() -> None:
     os.environ.update(
         ORT_DISABLE_TELEMETRY="1", YOLO_OFFLINE="1", YOLO_AUTOINSTALL="false", YOLO_VERBOSE="false"
     )
-    parser = argparse.ArgumentParser("python -m bench.detector", description=__doc__)
+    parser = argparse.ArgumentParser("python -m bench.pipeline", description=__doc__)
     parser.add_argument("models", nargs="+", help="ONNX files, or Ultralytics' names such as yolo11n-seg")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--preset", help="as for perceptops detect")
-    parser.add_argument("--picture", type=Path, help="what the frames show; default: smooth noise")
+    parser.add_argument("--picture", type=Path, help="what the frames show; default: noisy patches")
     parser.add_argument("--output", type=Path, default=Path("perceptops-results"), help="keeps the exports")
     options = parser.parse_args()
     frames = _frames(options.picture)
     for name in options.models:
         is_yolo = not name.endswith(".onnx")
-        model = export_yolo(name, frames[0], options.output) if is_yolo else Path(name)
+        model = export_yolo(name, frames, options.output) if is_yolo else Path(name)
         measure(model, frames, options.device, options.preset, is_yolo)
 
 
