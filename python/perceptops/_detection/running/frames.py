@@ -13,6 +13,8 @@ from perceptops._detection.head import Size
 from perceptops._detection.preparation import Placement, Preparation, Resample
 from perceptops._io.pictures import as_rgb, open_picture
 
+_BYTES = np.dtype(np.uint8)
+
 
 class Frame(NamedTuple):
     pixels: Any  # uint8 [H,W,3]: a NumPy array, or the caller's tensor on a GPU.
@@ -43,8 +45,8 @@ def frame_of(picture: Any) -> Frame:
             picture = np.asarray(tensor.from_dlpack(picture))
         else:
             library = library_of(picture)
-    dtype, shape = str(picture.dtype).removeprefix("torch."), tuple(picture.shape)
-    if dtype != "uint8":
+    dtype, shape = picture.dtype, tuple(picture.shape)
+    if dtype is not _BYTES and str(dtype).removeprefix("torch.") != "uint8":  # A type's name is slow to make.
         raise TypeError(f"expected a picture of uint8, got {dtype}")
     if len(shape) != 3 or shape[2] != 3 or 0 in shape:
         raise ValueError(f"expected an RGB picture [H,W,3], got the shape {list(shape)}")
@@ -68,7 +70,7 @@ def write_pixels(pixels: Any, how: Preparation, placement: Placement, out: Any) 
         pixels,
         out.shape[2:],
         fit=placement.window,
-        resample=Resample(resample).value,
+        resample=resample.value,
         fill=how.fill or 0,
         swap_channels=how.swap_channels,
         dtype="uint8",

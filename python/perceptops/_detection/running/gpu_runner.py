@@ -31,23 +31,30 @@ _OPENING = Lock()
 
 class _GpuBatch:
     def __init__(self, runner: "GpuRunner", buffers: Buffers, ports: Mapping[str, Port], rows: int) -> None:
-        self._runner, self._buffers, self._stream = runner, buffers, buffers.stream
-        self.inputs, self._on_gpu = {}, {}
+        self._runner, self.buffers, self._stream = runner, buffers, buffers.stream
+        self.ports, self.rows = ports, rows
+        self.inputs, self._pinned, self._on_gpu = {}, {}, {}
         for name, port in ports.items():
-            self.inputs[name], _ = buffers.pinned(name, (rows, *port.shape), port.dtype)
+            self.inputs[name], self._pinned[name] = buffers.pinned(name, (rows, *port.shape), port.dtype)
             self._on_gpu[name] = buffers.on_gpu(name, (rows, *port.shape), port.dtype)
         self._borrowed: list[Tensor] = []
 
+    def _upload(self, name: str, first: int, rows: int) -> None:
+        size = self.inputs[name].nbytes // self.rows
+        self._stream.copy(
+            self._on_gpu[name].address + first * size, self._pinned[name] + first * size, rows * size
+        )
+
     def put(self, row: int, frame: Frame, how: Preparation, placement: Placement) -> None:
-        pixels = self._on_gpu[PIXELS].rows(row, 1)
+        pixels = self._on_gpu[PIXELS]
         if frame.device == pixels.device and not needs_pillow(how, pixels.shape[1]):
             # Without a producer the call does not wait: we keep the frame until it has been read.
             self._borrowed.append(replace(tensor.from_dlpack(frame.pixels, pixels.stream), producer=None))
-            write_pixels(self._borrowed[-1], how, placement, pixels)
+            write_pixels(self._borrowed[-1], how, placement, pixels.rows(row, 1))
         else:
             # The letterbox of a large frame is far smaller than the frame.
-            write_pixels(frame.on_host(), how, placement, staged := self.inputs[PIXELS][row : row + 1])
-            self._stream.copy(pixels.address, staged.ctypes.data, staged.nbytes)
+            write_pixels(frame.on_host(), how, placement, self.inputs[PIXELS][row : row + 1])
+            self._upload(PIXELS, row, 1)
 
     def let_go(self) -> None:
         if self._borrowed:
@@ -55,15 +62,15 @@ class _GpuBatch:
             self._borrowed.clear()
 
     def run(self, first: int, rows: int) -> Arrays:
-        inputs = {name: whole.rows(first, rows) for name, whole in self._on_gpu.items()}
+        inputs = self._on_gpu
         for name in inputs.keys() - {PIXELS}:
-            self._stream.copy(
-                inputs[name].address, self.inputs[name][first:].ctypes.data, inputs[name].nbytes
-            )
-        return self._runner.run(inputs, self._buffers)
+            self._upload(name, first, rows)
+        if rows < self.rows:
+            inputs = {name: whole.rows(first, rows) for name, whole in inputs.items()}
+        return self._runner.run(inputs, self.buffers)
 
     def fetch(self, name: str, array: Any) -> NDArray[Any]:
-        fetched, address = self._buffers.pinned(name, array.shape, array.dtype)
+        fetched, address = self.buffers.pinned(name, array.shape, array.dtype)
         self._stream.copy(address, array.address, array.nbytes)
         return fetched
 
@@ -71,7 +78,8 @@ class _GpuBatch:
         self._stream.wait()
 
     def close(self) -> None:
-        self._runner.idle.append(self._buffers)
+        self._borrowed.clear()
+        self._runner.idle.append(self)
 
 
 class GpuRunner:
@@ -80,7 +88,7 @@ class GpuRunner:
     def __init__(self, model: ir.Model, index: int, maps: Collection[str], *, has_one_size: bool) -> None:
         """The outputs named in `maps` stay on the GPU."""
         self.device = f"cuda:{index}"
-        self.idle: list[Buffers] = []
+        self.idle: list[_GpuBatch] = []
         self._model, self._maps = model, maps
         with _OPENING:
             # A search for the fastest convolutions would be repeated for each new size of picture.
@@ -95,10 +103,12 @@ class GpuRunner:
 
     def batch(self, ports: Mapping[str, Port], rows: int) -> Batch:
         try:
-            buffers = self.idle.pop()
+            last = self.idle.pop()
         except IndexError:
-            buffers = Buffers(self._stream.device)
-        return _GpuBatch(self, buffers, ports, rows)
+            return _GpuBatch(self, Buffers(self._stream.device), ports, rows)
+        return (
+            last if (last.ports, last.rows) == (ports, rows) else _GpuBatch(self, last.buffers, ports, rows)
+        )
 
     def _graph_for(self, inputs: Mapping[str, Tensor]) -> Graph | None:
         rows, _, height, width = shape = inputs[PIXELS].shape

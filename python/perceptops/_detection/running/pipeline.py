@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +31,7 @@ _USUAL_BATCH = 16
 _USUAL_PIXELS = 640 * 640  # Larger inputs get smaller batches.
 # A head that has given so many sensible detections is believed, so that one odd box cannot end a video.
 _ENOUGH_TO_BELIEVE = 50
+_SIZES = 16
 _ARRAYS = ("boxes", "scores", "classes", "anchors", "rotated_boxes", "keypoints", "mask_coefficients")
 
 
@@ -85,6 +87,11 @@ class Pipeline:
     batch_size: int | None  # None: by the input's size.
     believed: int = 0
 
+    def __post_init__(self) -> None:
+        # A video's frames are all alike, and each microsecond before the network counts.
+        self._place = lru_cache(_SIZES)(partial(self.recipe.how.place, has_mask=self.inlet.has_mask))
+        self._ports = lru_cache(_SIZES)(self.inlet.ports)
+
     def _capacity(self, size: Size, most: int | None) -> int:
         usual = max(1, min(_USUAL_BATCH, _USUAL_BATCH * _USUAL_PIXELS // (size[0] * size[1])))
         return self.fixed_batch or (1 if most == 1 else self.batch_size or usual)
@@ -94,13 +101,13 @@ class Pipeline:
         job = None
         try:
             for frame in frames:
-                placement = self.recipe.how.place(frame.size, has_mask=self.inlet.has_mask)
+                placement = self._place(frame.size)
                 if job and job.size != placement.input_size:
                     yield job
                     job = None
                 if job is None:
                     capacity = self._capacity(size := placement.input_size, most)
-                    job = Job(self.runner.batch(self.inlet.ports(size), capacity), size, capacity)
+                    job = Job(self.runner.batch(self._ports(size), capacity), size, capacity)
                 job.batch.put(len(job.entries), frame, self.recipe.how, placement)
                 self.inlet.fill_others(job.batch.inputs, len(job.entries), placement)
                 job.entries.append(_Entry(placement, frame.device, frame.library))
