@@ -77,7 +77,7 @@ def _check_runs(workload: Workload, result: Any) -> None:
         lengths = counts[starts[k] : starts[k + 1]]
         if lengths.sum() != height * width:
             raise WrongResultError(f"the runs of mask {k} hold {lengths.sum()} pixels")
-        return (np.arange(len(lengths)) % 2 == 1).repeat(lengths).reshape(width, height).T
+        return np.resize([False, True], len(lengths)).repeat(lengths).reshape(width, height).T
 
     _check_masks(workload, mask_of)
 

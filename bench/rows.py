@@ -115,6 +115,16 @@ _DISTRIBUTIONS: dict[str, Reshape] = {
     "two-values": lambda x: _uniform(x).round(),
 }
 
+# Ties at the cut, and neighbours that are alike. Each is made from normal values.
+_TOPK_VALUES: dict[str, Reshape] = {
+    "normal": np.asarray,
+    "masked": lambda x: np.where(np.arange(x.shape[1]) <= x.shape[1] // 200, x, -np.inf),
+    "sparse": lambda x: (x - 3.5).clip(0),
+    "quantised": lambda x: (4 * x).round(),
+    "saturated": lambda x: 1 / (1 + np.exp(-8 - 2 * x)),
+    "smooth": lambda x: x.cumsum(1),
+}
+
 
 def _sweep() -> Rows:
     rows: Rows = {}
@@ -133,6 +143,9 @@ def _sweep() -> Rows:
     for name, reshape in _DISTRIBUTIONS.items():
         rows[f"nms/{name}"] = partial(yolo, score_threshold=0.0, reshape=reshape)
         rows[f"topk/{name}"] = partial(topk, (8, 2**17), 256, reshape=reshape)
+    for name, reshape in _TOPK_VALUES.items():
+        rows[f"topk/7x70001-{name}"] = partial(topk, (7, 70001), 1000, reshape=reshape)
+        rows[f"topk/256x32768-{name}"] = partial(topk, (256, 32768), 2048, reshape=reshape)
     for length in (8, 64, 1024, 2**14, 2**20):
         rows[f"topk/length-{length}"] = partial(topk, (2**20 // length, length), min(length // 4, 32))
     for k in (1, 16, 256, 4096, 2**16):
