@@ -77,4 +77,4 @@ def _check_topk(workload: Workload, values: Array, indices: Array) -> None:
         contenders = np.flatnonzero(row >= np.partition(row, -k)[-k])
         best = operator_file("topk").reference(row[contenders], k)
         expect_close("indices", indices[at], contenders[best.indices], 0)
-        expect_close("values", values[at], best.values, 0)
+        expect_close("values", values[at].view("int32"), best.values.view("int32"), 0)  # some are infinite

@@ -71,6 +71,7 @@ class Filter {
   /// Calls take(n, weight) for each source pixel of output pixel i.
   template <class Take>
   PERCEPTOPS_SHARED Span weigh(std::int32_t i, const Take& take) const {
+    // NOLINTBEGIN(bugprone-incorrect-roundings): they are Pillow's
     const double centre = (i + 0.5) * scale_;
     const std::int32_t first = std::max(static_cast<std::int32_t>(centre - support_ + 0.5), 0);
     const std::int32_t count = std::min(static_cast<std::int32_t>(centre + support_ + 0.5), side_) - first;
@@ -84,6 +85,7 @@ class Filter {
     const std::int32_t kept = std::min(count, longest());
     for (std::int32_t n = 0; n < kept; ++n)
       take(n, static_cast<std::int32_t>(0.5 + height(n) / sum * (1 << kWeightBits)));
+    // NOLINTEND(bugprone-incorrect-roundings)
     return {first, kept};
   }
 
