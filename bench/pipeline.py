@@ -32,17 +32,20 @@ _TYPES = {"tensor(float)": "float32", "tensor(float16)": "float16", "tensor(int6
 
 def _frames(picture: Path | None) -> list[NDArray[np.uint8]]:
     """Each lies in memory of its own, so that no cache holds them."""
-    if picture is None:
-        return [frame(*_FRAME[::-1], seed) for seed in range(_BATCH)]
-    resized = Image.open(picture).convert("RGB").resize(_FRAME)
-    return [np.array(resized) for _ in range(_BATCH)]
+    shown = Image.open(picture).convert("RGB").resize(_FRAME) if picture else frame(*_FRAME[::-1])
+    return [np.array(shown) for _ in range(_BATCH)]
 
 
 def export_yolo(name: str, frames: list[NDArray[np.uint8]], folder: Path) -> Path:
     """Seeded weights under which a few anchors in a hundred pass the threshold. Its sizes are dynamic."""
     if (path := folder / f"{name}.onnx").exists():
         return path
-    model = seeded_yolo(name, frames[:2], _INPUT, 0.05)
+    bgr = (
+        perceptops.letterbox(frames[0], _INPUT, swap_channels=True, dtype="uint8")
+        .pixels[0]
+        .transpose(1, 2, 0)
+    )
+    model = seeded_yolo(name, [bgr], _INPUT, 0.03)
     with atomic_path(path) as scratch:
         model.model.pt_path = str(scratch.with_suffix(".pt"))
         model.export(format="onnx", dynamic=True, simplify=False, device="cpu")
