@@ -3,6 +3,7 @@
 import copy
 import os
 import tempfile
+import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -14,14 +15,14 @@ from perceptops import letterbox
 
 from .checks import WrongResultError
 from .results import OURS, Row, Settings
-from .timing import by_clock
+from .timing import synchronize
 from .workload import Array
 
 Detect = Callable[[Any], list[Any]]
 """Gives each picture's boxes."""
 
 _FRAME, _INPUT, _PICTURE = (1080, 1920), (384, 640), (800, 1333)
-_SECONDS = 0.5
+_ROUNDS = {"cpu": 3, "cuda": 25}
 
 
 def frame(height: int, width: int, seed: int = 0) -> Array:
@@ -107,13 +108,25 @@ def _compared(original: Any, detect: Detect, settings: Settings) -> Row:
     models = {"PyTorch": original, OURS: copy.deepcopy(original)}
     if not accelerate(models[OURS]):
         raise WrongResultError("nothing was swapped")
-    for _ in range(3):  # a compiled network captures its graph in the third call
+    for _ in range(
+        3 if settings.device == "cuda" else 1
+    ):  # a compiled network captures its graph in the third call
         before, after = (detect(each) for each in models.values())
     # Seeded weights give equal scores, which may be taken in another order.
     twins = sum(int((torch.cdist(a, b, p=1) < 0.1).any(1).sum()) for a, b in zip(before, after, strict=True))
     if not twins > 0.9 * (found := sum(map(len, before))):
         raise WrongResultError(f"only {twins} of {found} detections are the same")
-    times = {name: by_clock(partial(detect, x), settings.device, _SECONDS) for name, x in models.items()}
+
+    def once(model: Any) -> float:
+        start = time.perf_counter()
+        detect(model)
+        synchronize(settings.device)
+        return (time.perf_counter() - start) * 1e6
+
+    rounds = [[once(model) for model in models.values()] for _ in range(_ROUNDS[settings.device])]
+    times = dict(
+        zip(models, np.median(rounds, 0).tolist(), strict=True)
+    )  # in turns, as the host's speed drifts
     return {"us": times, "notes": [f"{found / len(before):.0f} detections a picture"]}
 
 

@@ -47,10 +47,11 @@ class Predictor(Swapped):
         ):
             return self._original.postprocess(self, preds, img, orig_imgs, **named)
         rows, counts = kept_rows(head, self.args, self.model)
+        size = img.shape[2], img.shape[3]
         if not isinstance(self, SegmentationPredictor):
-            return results_of(self, self.construct_result, rows, counts, img, orig_imgs)
+            return results_of(self, rows, counts, size, orig_imgs)
         prototypes = preds[0][1] if isinstance(preds[0], tuple) else preds[1]
         if self.args.retina_masks:
             by_picture = [each[:count] for each, count in zip(rows, counts, strict=True)]
             return self.construct_results(by_picture, img, orig_imgs, prototypes)
-        return results_with_masks(self, rows, counts, prototypes, img, orig_imgs)
+        return results_with_masks(self, rows, counts, size, orig_imgs, prototypes)

@@ -23,7 +23,9 @@ def kept_rows(head: Tensor, options: Any, network: Any) -> tuple[Tensor, list[in
         ]
     classes = head.shape[1] - 4 if options.task == "detect" else len(network.names)
     centres, sides, by_class, rest = head.split_with_sizes([2, 2, classes, head.shape[1] - 4 - classes], 1)
-    scores, labels = topk(by_class, 1, axis=1)
+    scores, labels = (
+        topk(by_class, 1, axis=1) if head.is_cpu else by_class.max(1, keepdim=True)
+    )  # the quicker
     is_rotated = options.task == "obb"
     box = (centres, sides) if is_rotated else (centres.add(sides, alpha=-0.5), centres.add(sides, alpha=0.5))
     rows = torch.cat([*box, scores, labels.float(), rest], 1).mT
