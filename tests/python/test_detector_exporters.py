@@ -9,8 +9,10 @@ import pytest
 from PIL import Image
 
 import perceptops
+import planted_heads as planted
 import reference
-from planted_models import DEVICES, ULTRALYTICS, save_constant, skip_without_provider
+from onnx_models import helper
+from planted_models import DEVICES, ULTRALYTICS, save_constant, save_graph, skip_without_provider
 
 F = np.float32
 PICTURE = np.random.default_rng(0).integers(0, 256, (160, 256, 3), np.uint8)
@@ -107,6 +109,22 @@ def test_more_classes_than_anchors(detect, noted):
     metadata = ULTRALYTICS | {"names": str(["c"] * 300)} if noted else None
     found = detect(save_constant({"output0": head}, metadata=metadata), preset="ultralytics", task="detect")
     assert_one(found, [48, 32, 144, 128], 6)
+
+
+def test_a_head_of_undeclared_width_must_be_as_wide_as_its_metadata_implies():
+    def detect(head):
+        nodes = [
+            helper.make_node("NonZero", ["extents"], ["hidden"]),
+            helper.make_node("Reshape", ["hidden", "flat"], ["shape"]),
+        ]
+        nodes.append(helper.make_node("Reshape", ["head", "shape"], ["output0"]))
+        constants = {"extents": np.isin(np.arange(300), head.shape), "flat": np.int64([-1]), "head": head}
+        ports = [("images", "float32", [1, 3, 96, 128])], [("output0", "float32", ["b", "c", "a"])]
+        return perceptops.Detector(save_graph(nodes, constants, *ports, ULTRALYTICS), device="cpu")(PICTURE)
+
+    assert len(detect(planted.head("detect"))) == 2
+    with pytest.raises(RuntimeError, match="Reshape"):
+        detect(planted.head("pose"))
 
 
 def test_rt_detrs_own_exporter(detect):

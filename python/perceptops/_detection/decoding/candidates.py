@@ -43,6 +43,10 @@ def _of_rows(head: Head, output: Operand, steps: Steps) -> Candidates:
     extents = [output.shape[0], output.shape[2 if head.channels_first else 1]]
     classes = 1 if layout.is_labelled else head.classes
     end = first + classes if classes else -head.extras or END
+    if classes and not isinstance(output.shape[1 if head.channels_first else 2], int):
+        # The file leaves the width open. This makes a run fail where it is not what the metadata implies.
+        shape = (0, end + head.extras, 0) if head.channels_first else (0, 0, end + head.extras)
+        output = output._replace(value=steps.add("Reshape", [output.value, steps.integers(*shape)]))
 
     def part(start: int, stop: int) -> Any:
         values = steps.slice(output.value, 1 if head.channels_first else 2, start, stop)
