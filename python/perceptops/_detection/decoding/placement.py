@@ -24,9 +24,11 @@ def to_picture(placement: Placement, unit: BoxUnit | None) -> NDArray[np.float32
 
 
 def _points(values: NDArray[Any], move: NDArray[np.float32], clips: bool) -> NDArray[Any]:
-    moved = values * move[0]
+    moved: NDArray[Any] = values * move[0]
     moved -= move[1]
-    return np.minimum(np.maximum(moved, 0), move[2]) if clips else moved
+    if clips:
+        np.minimum(np.maximum(moved, 0, out=moved), move[2], out=moved)
+    return moved
 
 
 def _moved(head: Head, kept: Kept, placement: Placement | None) -> Kept:

@@ -60,11 +60,11 @@ def needs_pillow(how: Preparation, channels: int) -> bool:
 
 def write_pixels(pixels: Any, how: Preparation, placement: Placement, out: Any) -> None:
     """Resizes and pads a picture into the bytes [1,C,H,W], on their device."""
-    resample = how.resample
+    resample = how.resample if isinstance(how.resample, Resample) else Resample.OPENCV
     if needs_pillow(how, out.shape[1]):
         image = Image.fromarray(pixels).convert("L" if out.shape[1] == 1 else "RGB")
-        if not isinstance(resample, Resample):
-            image, resample = image.resize(placement.window[2:], resample), Resample.OPENCV
+        if not isinstance(how.resample, Resample):
+            image = image.resize(placement.window[2:], how.resample)
         pixels = np.atleast_3d(np.asarray(image))
     letterbox(
         pixels,
