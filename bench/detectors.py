@@ -22,7 +22,7 @@ Detect = Callable[[Any], list[Any]]
 """Gives each picture's boxes."""
 
 _FRAME, _INPUT, _PICTURE = (1080, 1920), (384, 640), (800, 1333)
-_ROUNDS = {"cpu": 3, "cuda": 25}
+_MICROSECONDS = {"cpu": 4e6, "cuda": 1.5e6}
 
 
 def frame(height: int, width: int, seed: int = 0) -> Array:
@@ -123,7 +123,9 @@ def _compared(original: Any, detect: Detect, settings: Settings) -> Row:
         synchronize(settings.device)
         return (time.perf_counter() - start) * 1e6
 
-    rounds = [[once(model) for model in models.values()] for _ in range(_ROUNDS[settings.device])]
+    rounds: list[list[float]] = []
+    while len(rounds) < 3 or np.sum(rounds) < _MICROSECONDS[settings.device]:
+        rounds.append([once(model) for model in models.values()])
     times = dict(
         zip(models, np.median(rounds, 0).tolist(), strict=True)
     )  # in turns, as the host's speed drifts
