@@ -1,4 +1,4 @@
-"""Attention's backward pass alone, against autograd through grid_sample."""
+"""Attention's backward pass alone, against autograd through grid_sample and other libraries' kernels."""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,7 +7,8 @@ from typing import Any
 from .checks import TOLERANCE, expect_close
 from .generators import attention
 from .geometry import GRADIENT_ROWS
-from .peers.attention import grid_sample_attention
+from .operators import add_peers
+from .peers.attention import GRADIENT_PEERS, grid_sample_attention, output_gradient
 from .results import OURS, Row, Settings
 from .rows import DEPLOYED
 from .timing import Call, by_clock, by_graph
@@ -30,7 +31,7 @@ def measure(make: Callable[[], Workload], settings: Settings) -> Row:
     workload = make()
     value, shapes, _, locations, weights = inputs = list(workload.in_torch(settings.device).values())
     floats = [value, locations, weights]
-    gradient = torch.randn((*locations.shape[:3], value.shape[3]), device=settings.device).to(value.dtype)
+    gradient = output_gradient(value, locations)
     ours = partial(torch.ops.perceptops.deformable_attention_backward, *inputs, gradient, False)
 
     exact = _by_autograd(shapes.tolist(), [x[:1].double() for x in floats], gradient[:1].double())()
@@ -49,7 +50,10 @@ def measure(make: Callable[[], Workload], settings: Settings) -> Row:
     clock = partial(by_clock, device=settings.device, seconds=settings.seconds)
     theirs = _by_autograd(shapes.tolist(), floats, gradient)
     theirs()
-    return {"us": {OURS: (by_graph if settings.device == "cuda" else clock)(ours), "PyTorch": clock(theirs)}}
+    times = {OURS: (by_graph if settings.device == "cuda" else clock)(ours), "PyTorch": clock(theirs)}
+    row: Row = {"us": times, "notes": []}
+    add_peers(row, GRADIENT_PEERS, workload, ours(), settings)
+    return row
 
 
 ROWS: dict[str, Callable[[Settings], Row]] = {

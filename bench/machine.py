@@ -26,6 +26,7 @@ _PACKAGES = (
     "flashinfer-python",
     "quack-kernels",
     "msda-triton",
+    "deformops",
     "transformers",
 )
 

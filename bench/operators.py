@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import perceptops
 
 from . import lidar, pictures
 from .checks import check
 from .peers import PEERS
-from .peers.peer import NoSuchCallError
+from .peers.peer import NoSuchCallError, Peer
 from .results import OURS, Row, Settings
 from .timing import Call, by_clock, by_graph
 from .workload import Workload
@@ -27,7 +28,14 @@ def measure(make: Callable[[], Workload], settings: Settings, *, with_peers: boo
     (lidar.CHECKS | pictures.CHECKS).get(workload.operator, check)(workload, result)
     capturable = workload.operator not in ("voxelize_packed", "mask_runs")  # they wait for their counts
     row: Row = {"us": {OURS: _time(ours, settings, capturable)}, "notes": []}
-    for peer in PEERS.get(workload.operator, []) if with_peers else []:
+    if with_peers:
+        add_peers(row, PEERS.get(workload.operator, []), workload, result, settings)
+    return row
+
+
+def add_peers(row: Row, peers: list[Peer], workload: Workload, result: Any, settings: Settings) -> None:
+    """Times each peer whose result agrees with ours. The row's notes say why another did not run."""
+    for peer in peers:
         if settings.device not in peer.devices:
             continue
         if missing := peer.missing():
@@ -42,4 +50,3 @@ def measure(make: Callable[[], Workload], settings: Settings, *, with_peers: boo
             continue
         except Exception as error:  # another library's failure must not cost the row
             row["notes"].append(f"{peer.name} did not run: {type(error).__name__}: {error}")
-    return row

@@ -1,3 +1,5 @@
+from functools import partial
+from importlib import import_module
 from typing import Any
 
 from ..checks import expect_close
@@ -63,6 +65,39 @@ def _msda_triton(workload: Workload, settings: Settings) -> Call:
     return lambda: multi_scale_deformable_attention(*inputs).unflatten(2, value.shape[2:])
 
 
+def _deformops(workload: Workload, settings: Settings) -> Call:
+    from deformops.registry import msda
+
+    value, shapes, starts, locations, weights = workload.in_torch(settings.device).values()
+    inputs = (value, shapes.long(), starts.long(), locations, weights)
+    return lambda: msda(*inputs).unflatten(2, value.shape[2:])
+
+
+def output_gradient(value: Any, locations: Any) -> Any:
+    """The same on every call, so that all libraries differentiate the same sum."""
+    import torch
+
+    shape = (*locations.shape[:3], value.shape[3])
+    return torch.randn(shape, generator=torch.Generator().manual_seed(0)).to(value)
+
+
+def _deformops_gradient(module: str, workload: Workload, settings: Settings) -> Call:
+    """The op that its autograd calls. Each of its modules registers one."""
+    import torch
+
+    import_module(f"deformops.backends.triton.{module}")
+    value, shapes, starts, locations, weights = workload.in_torch(settings.device).values()
+    gradient = output_gradient(value, locations).flatten(2)
+    backward = getattr(torch.ops.deformops_triton, f"{module}_backward")
+    return partial(backward, gradient, value, shapes.long(), starts.long(), locations, weights)
+
+
+def _verify_gradients(theirs: Any, ours: Any) -> None:
+    """The tolerance lets a peer sum in 16 bits."""
+    for name, got, wanted in zip(("value", "locations", "weights"), theirs, ours, strict=True):
+        expect_close(f"the gradient of {name}", to_numpy(got), to_numpy(wanted), 2e-2)
+
+
 def _verify(theirs: Any, ours: Any) -> None:
     """In 16-bit types grid_sample rounds its positions, which costs it several percent."""
     expect_close("the output", to_numpy(theirs), to_numpy(ours), 1e-2 if theirs.element_size() == 4 else 0.3)
@@ -71,5 +106,13 @@ def _verify(theirs: Any, ours: Any) -> None:
 PEERS = [
     Peer("PyTorch", ("torch",), _pytorch, _verify, ("cpu", "cuda")),
     Peer("msda-triton", ("msda_triton",), _msda_triton, _verify, ("cuda",)),
+    Peer("deformops", ("deformops",), _deformops, _verify, ("cuda",)),
+]
+GRADIENT_PEERS = [
+    Peer(name, ("deformops",), partial(_deformops_gradient, module), _verify_gradients, ("cuda",))
+    for name, module in (
+        ("deformops", "msda_query_tiled"),
+        ("deformops, float32 sums", "msda_query_tiled_fp32acc"),
+    )
 ]
 FUSED_PEERS = [Peer("PyTorch", ("torch",), _pytorch_from_offsets, _verify, ("cpu", "cuda"))]
