@@ -77,7 +77,8 @@ class Window {
                              unsigned class_place, unsigned* class_size) const {
     unsigned slot = kNoSlot;
     unsigned survivors_before = 0;
-    bool may_settle_at_once = class_cap == 0;
+    // Settling at once pays for the whole window, of which a small limit needs only the start.
+    bool may_settle_at_once = class_cap == 0 && limit > blockDim.x / 4;
     while (found < limit) {
       const unsigned room = class_cap > 0 && alive ? class_cap - load_fresh(class_size) : 1;
       alive = alive && room > 0;
