@@ -77,6 +77,14 @@ def test_nms_of_sorted_boxes(device, of_mmcv, of_openpcdet, kept):
 
 
 @on_devices
+@pytest.mark.parametrize("nms", [_iou3d_nms.nms_gpu, _iou3d_nms.nms_normal_gpu])
+def test_sorted_boxes_keep_their_order(device, nms):
+    boxes, keep = torch.ones(3000, 7, device=device), torch.empty(3000, dtype=torch.int64)
+    boxes[:, 0] = torch.arange(2999, -1, -1) // 3 * 2
+    assert keep[: nms(boxes, keep, 0.5)].tolist() == list(range(0, 3000, 3))
+
+
+@on_devices
 @pytest.mark.parametrize(
     ("function", "wanted"),
     [

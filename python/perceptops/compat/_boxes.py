@@ -2,16 +2,18 @@
 
 from typing import Literal
 
+import numpy as np
 import torch
 from torch import Tensor
 
 import perceptops
+import perceptops.torch
 
 
-def expect_rows(name: str, boxes: Tensor, width: int) -> None:
+def expect_rows(name: str, shape: torch.Size, width: int) -> None:
     """Our functions tell the kind of a box by its width, so another width would be read as another kind."""
-    if boxes.ndim != 2 or boxes.shape[1] != width:
-        raise ValueError(f"{name}: expected boxes of shape [N,{width}], got {list(boxes.shape)}")
+    if len(shape) != 2 or shape[1] != width:
+        raise ValueError(f"{name}: expected boxes of shape [N,{width}], got {list(shape)}")
 
 
 def write_overlaps(
@@ -23,20 +25,25 @@ def write_overlaps(
     overlap: Literal["iou", "iof", "area"],
     aligned: bool = False,
 ) -> None:
-    """`out` has any float type, and any shape with the result's number of values."""
-    rows, columns = a.shape[0], b.shape[0]
-    if rows == 0 or columns == 0:
+    """`out` has any float type. It may be flat for a table, or a column for aligned boxes."""
+    a_shape, b_shape = a.shape, b.shape
+    if a_shape[0] == 0 or b_shape[0] == 0:
         return
-    expect_rows(name, a, width)
-    expect_rows(name, b, width)
+    expect_rows(name, a_shape, width)
+    expect_rows(name, b_shape, width)
     if a.requires_grad or b.requires_grad:
         a, b = a.detach(), b.detach()
-    if out.shape != (shape := (rows,) if aligned else (rows, columns)):
-        out = out.view(shape)
+    if out.ndim != (1 if aligned else 2):
+        out = out.view(-1) if aligned else out.view(a_shape[0], b_shape[0])
     if out.dtype == torch.float32:
         perceptops.rotated_iou(a, b, aligned=aligned, overlap=overlap, corners=width == 4, out=out)
     else:
         out.copy_(perceptops.rotated_iou(a, b, aligned=aligned, overlap=overlap, corners=width == 4))
+
+
+def upright_nms(corners: Tensor, scores: Tensor, threshold: float) -> Tensor:
+    # The extensions compare in float32 on both devices, and torchvision does not.
+    return perceptops.torch.nms(corners, scores, float(np.float32(threshold)))
 
 
 def kept_of_sorted(boxes: Tensor, threshold: float, strict: bool = True) -> Tensor:
@@ -57,10 +64,12 @@ def kept_of_sorted(boxes: Tensor, threshold: float, strict: bool = True) -> Tens
 
 def write_kept(name: str, boxes: Tensor, keep: Tensor, threshold: float, upright: bool = False) -> int:
     """NMS of sorted rows of 7, seen from above. `keep` may lie on another device. Returns how many stay."""
-    expect_rows(name, boxes, 7)
+    expect_rows(name, boxes.shape, 7)
     if upright:
-        boxes = boxes.detach().clone()
-        boxes[:, 6] = 0
-    kept = kept_of_sorted(boxes, threshold)
+        centres, halves = boxes[:, :2], boxes[:, 3:5] / 2
+        corners = torch.cat([centres - halves, centres + halves], dim=1)
+        kept = upright_nms(corners, boxes.new_zeros(boxes.shape[0]), threshold)
+    else:
+        kept = kept_of_sorted(boxes, threshold)
     keep[: kept.shape[0]].copy_(kept)
     return kept.shape[0]

@@ -11,7 +11,7 @@ Choice = TypeVar("Choice")
 
 def chosen(name: str, number: int, choices: Sequence[Choice]) -> Choice:
     """mmcv passes a choice as its position."""
-    if number not in range(len(choices)):
+    if not 0 <= number < len(choices):
         expected = ", ".join(f"{position} for {choice}" for position, choice in enumerate(choices))
         raise ValueError(f"{name}: expected {expected}, got {number}")
     return choices[number]
