@@ -45,7 +45,7 @@ def softnms(
     if count := int(found.count):
         kept, corners, values = found.indices[:count], found.boxes[:count], found.scores[:count]
     else:  # mmcv keeps the best box whatever its score
-        kept = values.argmax(keepdims=True)
+        kept = np.array([values.argmax()])
         corners, values = corners[kept], values[kept]
     dets[: len(kept)] = torch.from_numpy(np.concatenate([corners, values[:, None]], axis=1))
     return torch.from_numpy(kept.astype(np.int64))
