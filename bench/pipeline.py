@@ -27,6 +27,7 @@ _STREAMED = 20 * _BATCH
 _DETECTIONS = 30
 _TURNS = 7
 _TURN_SECONDS = 0.15
+_PAUSE_SECONDS = 0.15  # The threads of the last session spin for a while after its run.
 _TYPES = {"tensor(float)": "float32", "tensor(float16)": "float16", "tensor(int64)": "int64"}
 
 
@@ -82,6 +83,7 @@ def milliseconds(calls: Mapping[str, Call]) -> dict[str, float]:
     times: dict[str, list[float]] = {name: [] for name in calls}
     for turn in range(_TURNS):
         for name, call in calls.items():
+            time.sleep(_PAUSE_SECONDS)
             for _ in range(1 if turn else 3):
                 call()
             end = time.perf_counter() + _TURN_SECONDS
