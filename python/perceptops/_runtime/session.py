@@ -20,6 +20,8 @@ from perceptops.onnxruntime import library_path
 _CPU = "CPUExecutionProvider"
 _CUDA = "CUDAExecutionProvider"
 _LOG_ONLY_FATAL = 4  # An error comes back as an exception too.
+# Idle threads spin this long: past the next frame's letterbox, but not while a picture is decoded or drawn.
+_SPIN_MICROSECONDS = 2000
 _NUMPY_NAMES = {"tensor(float)": "float32", "tensor(double)": "float64"}
 
 
@@ -54,6 +56,7 @@ def open_session(
     options = onnxruntime.SessionOptions()
     options.log_severity_level = _LOG_ONLY_FATAL
     options.add_session_config_entry("perceptops.extra_domains", ",".join({p.node.domain for p in strangers}))
+    options.add_session_config_entry("session.intra_op.spin_duration_us", str(_SPIN_MICROSECONDS))
     if takes_turns:
         options.add_session_config_entry("session.force_spinning_stop", "1")
     for name, extent in (extents or {}).items():
