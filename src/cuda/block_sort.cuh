@@ -6,6 +6,7 @@
 #include "core/ordered_key.h"
 #include "cuda/collectives.cuh"
 #include "cuda/rank_sources.cuh"
+#include "cuda/spreads.cuh"
 
 namespace perceptops::cuda {
 
@@ -14,7 +15,8 @@ namespace perceptops::cuda {
 ///
 /// One counting pass spreads the ranks over buckets that span just the range they occupy. That leaves a
 /// handful in each, and a rank finds its place by counting the better ones in its bucket. Buckets past the
-/// wanted ranks are dropped unsorted. If ranks crowd into one bucket, a bitonic network sorts them instead.
+/// wanted ranks are dropped unsorted. Where values tie or crowd, even buckets would leave hundreds in one, so
+/// sorted samples of the ranks shape the buckets instead.
 class BlockSort {
  public:
   static constexpr int kRanksPerThread = 8;
@@ -109,39 +111,14 @@ class BlockSort {
   unsigned* buckets_;
 
  private:
-  /// Counting in a bucket of this size costs about as much as the bitonic network.
-  static constexpr unsigned kMaxCountedBucket = 256;
+  /// Counting in a bucket of this size costs about as much as spreading the ranks again by samples.
+  static constexpr unsigned kLargestEvenBucket = 128;
 
-  /// Maps the ranks from `low` to `high` onto all buckets but the last, best first. Where floats span many
-  /// powers of two, most lie in the few largest, so each end of such a range gets a larger share.
-  class Spread {
-   public:
-    Spread() = default;
-    __device__ Spread(Rank low, Rank high, unsigned buckets) : high_(high) {
-      shift_ = max(0, 64 - __clzll(high - low) - 24);  // what is left is exact in a float
-      const float span = distance(low) + 1;
-      const float scale = __fdividef(static_cast<float>(buckets - 2), span);
-      const bool wide = key_of(high) - key_of(low) >= 1U << 28;
-      top_end_ = span / 16;
-      bottom_start_ = span - top_end_;
-      scale_ = wide ? 0.4F * scale : scale;
-      end_scale_ = wide ? 0.3F * 16 * scale : 0;
-    }
-    __device__ unsigned operator()(Rank rank) const {
-      const float at = distance(rank);
-      const float in_ends = fminf(at, top_end_) + fmaxf(at - bottom_start_, 0);
-      return static_cast<unsigned>(fmaf(in_ends, end_scale_, at * scale_));
-    }
+  static constexpr unsigned kMostSplitters = 128;
 
-   private:
-    [[nodiscard]] __device__ float distance(Rank rank) const {
-      return static_cast<float>(static_cast<unsigned>((high_ - rank) >> shift_));
-    }
-
-    Rank high_;
-    int shift_;
-    float scale_, end_scale_, top_end_, bottom_start_;
-  };
+  /// The ranks that a thread holds, and their places.
+  using Ranks = Rank[kRanksPerThread];
+  using Places = unsigned[kRanksPerThread];
 
   /// Visits the thread's share of `count` places, with a register number that is a constant.
   template <class Visit>
@@ -158,8 +135,8 @@ class BlockSort {
   __device__ static Team team_for(unsigned count) { return Team::of(max(count / 2, min(count, 4 * kWarp))); }
 
   /// Gives how many ranks have a place. They are spread over the team as for_mine() does it.
-  __device__ unsigned find_places(const Team& team, unsigned count, unsigned keep,
-                                  Rank (&mine)[kRanksPerThread], unsigned (&places)[kRanksPerThread]) {
+  __device__ unsigned find_places(const Team& team, unsigned count, unsigned keep, Ranks& mine,
+                                  Places& places) {
     uint4 bounds{};
     for_mine(team, count, [&](int j, unsigned i) {
       mine[j] = ranks_[i];
@@ -170,17 +147,33 @@ class BlockSort {
     own_buckets() = uint4{};
     if (threadIdx.x == 0) control_->crowded = 0;
     bounds = team.max(bounds, control_->maxima);
-    Spread spread{};
-    if (team.has_me())
-      spread = Spread(Rank{~bounds.z} << 32 | ~bounds.w, Rank{bounds.x} << 32 | bounds.y,
-                      team.threads * kBucketsPerThread);
+    EvenSpread even{};
+    if (team.has_me()) {
+      even = EvenSpread(Rank{~bounds.z} << 32 | ~bounds.w, Rank{bounds.x} << 32 | bounds.y,
+                        team.threads * kBucketsPerThread);
+    }
+    count = fill_buckets(team, team, count, keep, even, mine, places);
+    // One warp has too few ranks to need samples.
+    if (control_->crowded == 0 || blockDim.x == kWarp)
+      return place_in_buckets(team, count, even, mine, places);
 
+    for_mine(team, count, [&](int j, unsigned i) { mine[j] = ranks_[i]; });
+    const SampledSpread spread = sample(count);
+    count = fill_buckets(team, Team{blockDim.x / 2}, count, keep, spread, mine, places);
+    return place_in_buckets(team, count, spread, mine, places);
+  }
+
+  /// Moves the ranks to their buckets, which the `owners` hold, and gives how many lie in those up to the
+  /// cut.
+  template <class Spread>
+  __device__ unsigned fill_buckets(const Team& team, const Team& owners, unsigned count, unsigned keep,
+                                   const Spread& spread, const Ranks& mine, Places& places) {
     for_mine(team, count, [&](int j, unsigned) {  // for now a bucket, and a place within it
       const unsigned bucket = spread(mine[j]);
       places[j] = bucket << 16 | atomicAdd(&buckets_[bucket], 1);
     });
     __syncthreads();
-    if (scan_buckets(team, keep) > kMaxCountedBucket) atomicOr(&control_->crowded, 1);
+    if (scan_buckets(owners, keep) > kLargestEvenBucket) atomicOr(&control_->crowded, 1);
     __syncthreads();
     const unsigned end = control_->cut.start + control_->cut.size;
     for_mine(team, count, [&](int j, unsigned) {
@@ -188,16 +181,13 @@ class BlockSort {
       if (start < keep) ranks_[start + (places[j] & 0xFFFF)] = mine[j];
     });
     __syncthreads();
-    if (control_->crowded != 0) {
-      bitonic_sort(end);
-      for_mine(team, end, [&](int j, unsigned i) {
-        mine[j] = ranks_[i];
-        places[j] = i;
-      });
-      return end;
-    }
+    return end;
+  }
 
-    for_mine(team, end, [&](int j, unsigned i) {
+  template <class Spread>
+  __device__ unsigned place_in_buckets(const Team& team, unsigned count, const Spread& spread, Ranks& mine,
+                                       Places& places) {
+    for_mine(team, count, [&](int j, unsigned i) {
       mine[j] = ranks_[i];
       const unsigned* bucket = buckets_ + spread(mine[j]);
       places[j] = bucket[0];
@@ -207,27 +197,32 @@ class BlockSort {
         places[j] += (ranks_[other] > mine[j]) + (other + 1 < stop && ranks_[other + 1] > mine[j]);
       }
     });
-    return end;
+    return count;
   }
 
-  /// Every exchange moves the better rank forward, so places past `count` need no padding.
-  __device__ void bitonic_sort(unsigned count) {
-    for (unsigned run = 1; run < count; run *= 2) {
-      for (unsigned gap = run; gap > 0; gap /= 2) {
-        for (unsigned pair = threadIdx.x;; pair += blockDim.x) {
-          const unsigned a = 2 * pair - (pair & (gap - 1));
-          if (a >= count) break;
-          const unsigned b = a ^ (gap == run ? 2 * gap - 1 : gap);
-          if (b >= count) continue;
-          const Rank first = ranks_[a];
-          const Rank second = ranks_[b];
-          if (first > second) continue;
-          ranks_[a] = second;
-          ranks_[b] = first;
-        }
-        __syncthreads();
-      }
-    }
+  /// Sorts samples of more than kMostSplitters ranks into the upper half of the buckets, and empties the
+  /// lower.
+  __device__ SampledSpread sample(unsigned count) {
+    static_assert(kLargestEvenBucket >= kMostSplitters);
+    const unsigned intervals = min(blockDim.x / 2, kMostSplitters);
+    const int bits = __ffs(intervals) - 1;
+    Rank* splitters = reinterpret_cast<Rank*>(buckets_) + blockDim.x;
+    Rank* samples = splitters + intervals;
+    if (threadIdx.x < intervals) samples[threadIdx.x] = ranks_[threadIdx.x * count >> bits];
+    if (threadIdx.x < blockDim.x / 2) own_buckets() = uint4{};
+    __syncthreads();
+
+    // Several lanes count the better samples for each.
+    const unsigned lanes = blockDim.x >> bits;
+    const unsigned lane = threadIdx.x & (lanes - 1);
+    const Rank own = samples[threadIdx.x >> (__ffs(lanes) - 1)];
+    unsigned better = 0;
+#pragma unroll 8
+    for (unsigned i = lane; i < intervals; i += lanes) better += samples[i] > own;
+    better = lane_sum(better, lanes);
+    if (lane == 0) splitters[better] = better == 0 ? ~Rank{0} : own;
+    __syncthreads();
+    return {splitters, intervals, blockDim.x / 2 * kBucketsPerThread >> bits};
   }
 };
 

@@ -61,13 +61,13 @@ class ClusterSelect : public RowSelect {
     const Guess guess = guess_floor_of(row, plan, scanner);
     list(scanner, guess.floor);
     __cluster_barrier_wait();
-    send_to_owners(guess);
-    __cluster_barrier_arrive();
-    __cluster_barrier_wait();
-    Share share = receive();
+    send_to_owners(guess, me() * room(), room());
+    tell_counts();
+    Share share = own_share();
+    if (share.total >= k) receive(guess, share);
     if (share.total < k) {  // the guess was bad, and the first block starts again by itself
       if (me() != 0) return;
-      share = {0, collect_best(row, k, guess.floor), k};
+      share = {0, collect_best(row, k, guess.floor), k, false};
     }
     if (share.before >= k || share.count == 0) return;
     sort(share.count, min(share.count, k - share.before),
@@ -78,7 +78,8 @@ class ClusterSelect : public RowSelect {
   struct Share {
     unsigned before;  ///< In better ranges.
     unsigned count;
-    unsigned total;  ///< 0 if some did not fit.
+    unsigned total;  ///< 0 if some block's buffer is too small.
+    bool spilled;    ///< Some sender's part of an inbox was too small.
   };
 
   /// Each sender has a part of every inbox, since atomics on another block's memory are slow.
@@ -89,9 +90,9 @@ class ClusterSelect : public RowSelect {
     return static_cast<T*>(__cluster_map_shared_rank(own, member));
   }
 
-  __device__ void send_to_owners(const Guess& guess) {
-    const bool fits = control_->count <= capacity();
-    const unsigned count = fits ? control_->count : 0;
+  /// Writes up to `most` ranks for each owner, which follow `start` and those that `outgoing` counts.
+  __device__ void send_to_owners(const Guess& guess, unsigned start, unsigned most) {
+    const unsigned count = control_->count <= capacity() ? control_->count : 0;
 #pragma unroll 1
     for (unsigned i = threadIdx.x; i < count; i += blockDim.x) {
       const Rank rank = ranks_[i];
@@ -102,41 +103,67 @@ class ClusterSelect : public RowSelect {
         if (rank < guess.steps[((owner + step) * guess.count - 1) >> member_bits_]) owner += step;
       }
       const unsigned place = atomicAdd(&counts_->outgoing[owner], 1);
-      if (place < room()) in_block(owner, inbox_)[me() * room() + place] = rank;
+      if (place < most) in_block(owner, inbox_)[start + place] = rank;
     }
+  }
+
+  __device__ static void await_cluster() {
+    __cluster_barrier_arrive();
+    __cluster_barrier_wait();
+  }
+
+  __device__ void tell_counts() {
     __syncthreads();
     if (threadIdx.x < members() * kMaxMembers) {
       const unsigned owner = threadIdx.x % kMaxMembers;
       in_block(threadIdx.x / kMaxMembers, counts_)->sent[me()][owner] =
-          fits ? counts_->outgoing[owner] : capacity();
+          control_->count <= capacity() ? counts_->outgoing[owner] : capacity() + 1;
     }
+    await_cluster();
   }
 
-  /// Packs the inbox into the buffer.
-  __device__ Share receive() {
-    const unsigned lane = cuda::lane_index();
-    const unsigned owner = lane % kMaxMembers;
-    const unsigned sender = lane / kMaxMembers;
+  [[nodiscard]] __device__ Share own_share() const {
+    const unsigned owner = cuda::lane_index() % kMaxMembers;
+    const unsigned sender = cuda::lane_index() / kMaxMembers;
     const auto sent_by = [&](unsigned member) {
       return member < members() ? counts_->sent[member][owner] : 0;
     };
     const unsigned early = sent_by(sender);
     const unsigned late = sent_by(sender + kMaxMembers / 2);
-    const unsigned total = cuda::warp_sum(early + late);
-    const bool fits = cuda::warp_max(max(early, late)) <= room() && total <= capacity();
-    const Share share{cuda::warp_sum(owner < me() ? early + late : 0),
-                      cuda::warp_sum(owner == me() ? early + late : 0), fits ? total : 0};
-    if (fits) {
-      const unsigned threads = blockDim.x >> member_bits_;
-      const unsigned from = threadIdx.x >> (__ffs(threads) - 1);
-      const unsigned start = cuda::warp_sum(lane < from ? counts_->sent[lane][me()] : 0);
+    const unsigned both = early + late;
+    unsigned owned = both + __shfl_xor_sync(cuda::kAllLanes, both, kMaxMembers);
+    owned += __shfl_xor_sync(cuda::kAllLanes, owned, 2 * kMaxMembers);
+    const unsigned total = cuda::warp_sum(both);
+    return {cuda::warp_sum(owner < me() ? both : 0), cuda::warp_sum(owner == me() ? both : 0),
+            cuda::warp_max(owned) <= capacity() ? total : 0, cuda::warp_max(max(early, late)) > room()};
+  }
+
+  /// Packs the inbox into the buffer.
+  __device__ void receive(const Guess& guess, const Share& share) {
+    if (share.spilled) return receive_again(guess, share);
+    const unsigned lane = cuda::lane_index();
+    const unsigned threads = blockDim.x >> member_bits_;
+    const unsigned from = threadIdx.x >> (__ffs(threads) - 1);
+    const unsigned start = cuda::warp_sum(lane < from ? counts_->sent[lane][me()] : 0);
 #pragma unroll 1
-      for (unsigned i = threadIdx.x & (threads - 1); i < counts_->sent[from][me()]; i += threads) {
-        ranks_[start + i] = inbox_[from * room() + i];
-      }
+    for (unsigned i = threadIdx.x & (threads - 1); i < counts_->sent[from][me()]; i += threads) {
+      ranks_[start + i] = inbox_[from * room() + i];
     }
     __syncthreads();
-    return share;
+  }
+
+  /// Where neighbouring values are alike, one block may send most of a range. Now that all know the counts,
+  /// each sends its ranks again, right behind those of the block before.
+  __device__ void receive_again(const Guess& guess, const Share& share) {
+    if (threadIdx.x < members()) {
+      unsigned earlier = 0;
+      for (unsigned sender = 0; sender < me(); ++sender) earlier += counts_->sent[sender][threadIdx.x];
+      counts_->outgoing[threadIdx.x] = earlier;
+    }
+    __syncthreads();
+    send_to_owners(guess, 0, kInbox);
+    await_cluster();
+    load(cuda::stored_ranks(inbox_, share.count));
   }
 
   Counts* counts_;

@@ -71,6 +71,8 @@ const std::vector<Pattern> kPatterns{
     {"extremes at the end",
      [](Random& r, double i, double n) { return r.real(-1, 1) * (n - i < n / 50 ? 1 : 0.001); }},
     {"smooth", [](Random&, double i, double) { return std::sin(i / 97) * std::cos(i / 1013); }},
+    {"quantised", [](Random& r, double, double) { return std::round(12 * (r.real() - r.real())) / 12; }},
+    {"masked", [](Random& r, double i, double n) { return i <= n / 200 ? r.real(-1, 1) : -kInf; }},
     {"some junk", [](Random& r, double, double) { return r.chance(0.02) ? r.junk_float() : r.real(-1, 1); }},
     {"only junk", [](Random& r, double, double) { return r.junk_float(); }},
     {"NaN", [](Random& r, double, double) { return r.pick({kNan, -kNan}); }},

@@ -61,10 +61,10 @@ Plane pillow_pass(const Plane& plane, int to) {
   Plane resized(plane.size(), Line(to));
   for (int i = 0; i < to; ++i) {
     const double centre = (i + 0.5) * scale;
-    const int first = std::max(static_cast<int>(centre - reach + 0.5), 0);
+    const int first = std::max(static_cast<int>(std::floor(centre - reach + 0.5)), 0);
     std::vector<double> weights;
     double total = 0;
-    for (int x = first; x < std::min(static_cast<int>(centre + reach + 0.5), from); ++x)
+    for (int x = first; x < std::min(static_cast<int>(std::floor(centre + reach + 0.5)), from); ++x)
       total += weights.emplace_back(std::max(1 - std::abs((x - centre + 0.5) * (1 / reach)), 0.0));
     for (std::size_t y = 0; y < plane.size(); ++y) {
       double sum = 0;
