@@ -14,6 +14,11 @@ namespace {
 using cuda::kWarp;
 
 constexpr int kThreads = 256;
+#if __CUDA_ARCH__ == 750
+constexpr int kResidentBlocks = 4;  // all that Turing holds
+#else
+constexpr int kResidentBlocks = 5;
+#endif
 constexpr int kMaxBandRows = 32;
 constexpr int kMaxBandPixels = 1 << 17;
 
@@ -81,8 +86,9 @@ __device__ void expand(const unsigned* bits, int begin, int end, Pixel* pixels) 
 }
 
 template <class Pixel>
-__global__ __launch_bounds__(kThreads, 5) void draw(const __grid_constant__ DenseProblem p,
-                                                    const cuda::Divisor bands, const int band_rows) {
+__global__ __launch_bounds__(kThreads, kResidentBlocks) void draw(const __grid_constant__ DenseProblem p,
+                                                                  const cuda::Divisor bands,
+                                                                  const int band_rows) {
   __shared__ Tile tile;
   const Scene& scene = p.scene;
   const auto place = bands.divide(blockIdx.x);
