@@ -9,6 +9,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from threading import Lock
 from typing import Any
+from weakref import proxy
 
 import onnx_ir as ir
 from numpy.typing import NDArray
@@ -31,7 +32,9 @@ _OPENING = Lock()
 
 class _GpuBatch:
     def __init__(self, runner: "GpuRunner", buffers: Buffers, ports: Mapping[str, Port], rows: int) -> None:
-        self._runner, self.buffers, self._stream = runner, buffers, buffers.stream
+        # The runner holds its idle batches, and a cycle would delay the release of the GPU's memory.
+        self._runner: GpuRunner = proxy(runner)
+        self.buffers, self._stream = buffers, buffers.stream
         self.ports, self.rows = ports, rows
         self.inputs, self._pinned, self._on_gpu = {}, {}, {}
         for name, port in ports.items():
