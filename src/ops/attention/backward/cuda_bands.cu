@@ -149,7 +149,11 @@ class Round {
         if (weights[j] != 0) loaded[j] = at<Channels>(gradients_, query);
       }
 #pragma unroll
-      for (int j = 0; j < kEntriesInFlight; ++j) loaded[j].add_to(sums, weights[j]);
+      for (int j = 0; j < kEntriesInFlight; ++j) {
+        // For float32 the test costs more than it spares.
+        if (sizeof(T) == 2 && j > 0 && first + j >= end) break;
+        loaded[j].add_to(sums, weights[j]);
+      }
     }
   }
 
@@ -243,9 +247,10 @@ __global__ __launch_bounds__(kBandThreads,
 
   for (unsigned first = memory.bounds[0]; first < memory.bounds[1]; first += kMaxBandPixels) {
     const Band piece{first, min(memory.bounds[1] - first, kMaxBandPixels)};
-    EntryFinder finder(memory.finder, p.levels, piece);
+    EntryFinder::Hits hits;
+    EntryFinder finder(memory.finder, hits, p.levels, piece);
     for (bool is_first = true; !finder.done(); is_first = false) {
-      finder.find_next();
+      finder.find_next(is_first);
       Round<T>(p, bands, memory, piece, is_first, finder.done()).sum();
     }
   }

@@ -46,6 +46,10 @@ class EntryFinder {
   static constexpr unsigned kRankMask = 0xFF;
 
  public:
+  /// The masks that a thread makes between two barriers. They lie apart, so that the rest stays in registers.
+  static constexpr int kMasks = 4;
+  using Hits = unsigned[kMasks];
+
   struct Memory {
     union {
       Entries entries;
@@ -62,14 +66,14 @@ class EntryFinder {
   };
 
   /// `memory` has the levels and the plane's splats. In registers they would crowd out the loads in flight.
-  __device__ EntryFinder(Memory& memory, int levels, Band band)
-      : memory_(memory), levels_(levels), band_(band) {}
+  __device__ EntryFinder(Memory& memory, Hits& hits, int levels, Band band)
+      : memory_(memory), levels_(levels), band_(band), hits_(hits) {}
 
   [[nodiscard]] __device__ bool done() const { return level_ == levels_; }
 
   /// Fills `entries` and `starts`, and ends with a barrier. One must stand before the next call too.
-  __device__ void find_next() {
-    const unsigned count = list();
+  __device__ void find_next(bool first) {
+    const unsigned count = list(!first);
     __syncthreads();
     sort(count);
     spread(count);
@@ -80,62 +84,79 @@ class EntryFinder {
   static constexpr int kLoads = 4;
   static constexpr unsigned kLoadKeys = Splats::kKeysPerLoad * kBandThreads;
   static constexpr int kBitsPerLoad = 2 * Splats::kKeysPerLoad;
+  static constexpr unsigned kMaskKeys = kLoads * kLoadKeys;
 
-  /// A bit for each row of this thread's next 16 samples, set where it falls on the band.
-  [[nodiscard]] __device__ unsigned hits_in(const BandLevel& level) const {
-    const unsigned first = position_ + threadIdx.x * Splats::kKeysPerLoad;
+  /// A bit for each row of 16 samples of this thread, set where it falls on the band.
+  [[nodiscard]] __device__ unsigned hits_in(const BandLevel& level, unsigned position) const {
+    const unsigned first = position + threadIdx.x * Splats::kKeysPerLoad;
     const float* keys = global(memory_.plane.keys) + level.first_sample;
-    const unsigned last_load = (level.samples - 1) / Splats::kKeysPerLoad * Splats::kKeysPerLoad;
-    float4 loaded[kLoads];
-#pragma unroll
-    for (int j = 0; j < kLoads; ++j)
-      loaded[j] = *reinterpret_cast<const float4*>(keys + min(first + j * kLoadKeys, last_load));
 
     // All of this is exact. Where a key is within reach of the band's middle, the difference has a sign bit.
     const float middle = static_cast<float>(band_.first) - 1 + 0.5F * static_cast<float>(band_.size);
     const float middles[] = {middle, middle - static_cast<float>(level.width)};
     const float reach = 0.5F * static_cast<float>(band_.size + 1);
     unsigned hits = 0;
-#pragma unroll
-    for (int j = kLoads - 1; j >= 0; --j) {
-      if (position_ + j * kLoadKeys >= level.samples) continue;
-      const float four[] = {loaded[j].x, loaded[j].y, loaded[j].z, loaded[j].w};
+    const auto test = [&](float4 loaded) {
+      const float four[] = {loaded.x, loaded.y, loaded.z, loaded.w};
 #pragma unroll
       for (int bit = kBitsPerLoad - 1; bit >= 0; --bit)
         hits = __funnelshift_l(bits_of(fabsf(four[bit / 2] - middles[bit % 2]) - reach), hits, 1);
+    };
+
+    float4 loaded[kLoads];
+    if (position + kMaskKeys <= level.samples) {
+#pragma unroll
+      for (int j = 0; j < kLoads; ++j)
+        loaded[j] = reinterpret_cast<const float4*>(keys + first)[j * kBandThreads];
+#pragma unroll
+      for (int j = kLoads - 1; j >= 0; --j) test(loaded[j]);
+      return hits;
     }
-    if (position_ + kLoads * kLoadKeys <= level.samples) return hits;
+    const unsigned last_load = (level.samples - 1) / Splats::kKeysPerLoad * Splats::kKeysPerLoad;
+#pragma unroll
+    for (int j = 0; j < kLoads; ++j)
+      loaded[j] = *reinterpret_cast<const float4*>(keys + min(first + j * kLoadKeys, last_load));
+#pragma unroll
+    for (int j = kLoads - 1; j >= 0; --j) {
+      if (position + j * kLoadKeys < level.samples) test(loaded[j]);
+    }
     const unsigned rest = level.samples - min(first, level.samples);
     const unsigned real = rest / kLoadKeys * kBitsPerLoad + 2 * min(rest % kLoadKeys, Splats::kKeysPerLoad);
     return real < kLoads * kBitsPerLoad ? hits & ~(~0U << real) : hits;
   }
 
-  /// Fills `sources`, and tells how far.
-  __device__ unsigned list() {
+  /// Fills `sources`, and tells how far. `resumed` says that the round before has left some of `hits_`.
+  __device__ unsigned list(bool resumed) {
     unsigned filled = 0;
     int turn = 0;
     for (; level_ < levels_; ++level_, position_ = 0) {
       const BandLevel level = memory_.levels[level_];
       if (level.start >= band_.first + band_.size || level.start + level.pixels <= band_.first) continue;
-      for (; position_ < level.samples; position_ += kLoads * kLoadKeys) {
-        unsigned hits = hits_in(level);
-        const cuda::Prefix prefix = cuda::Team{kBandThreads}.prefix(__popc(hits), memory_.totals[turn ^= 1]);
-        const unsigned room = kMaxEntries - filled;
-        const unsigned source = level_ << (kPlaneSampleBits + 1) |
-                                2 * (level.first_sample + position_ + threadIdx.x * Splats::kKeysPerLoad);
-        if (prefix.before + __popc(hits) <= taken_ || prefix.before >= taken_ + room) hits = 0;
-        for (unsigned number = prefix.before - taken_; hits != 0; ++number) {
-          const unsigned bit = cuda::take_highest_bit(hits);
-          if (number < room)
-            memory_.sources[filled + number] =
-                source + bit / kBitsPerLoad * (2 * kLoadKeys - kBitsPerLoad) + bit;
+      for (; position_ < level.samples; position_ += kMasks * kMaskKeys, resumed = false) {
+        const unsigned masks = min(ceil_div(level.samples - position_, kMaskKeys), kMasks);
+        unsigned count = 0;
+#pragma unroll 1
+        for (unsigned i = 0; i < masks; ++i) {
+          const unsigned hits = resumed ? hits_[i] : hits_in(level, position_ + i * kMaskKeys);
+          hits_[i] = hits;
+          count += __popc(hits);
         }
-        if (prefix.total - taken_ > room) {
-          taken_ += room;
-          return kMaxEntries;
+        const cuda::Prefix prefix = cuda::Team{kBandThreads}.prefix(count, memory_.totals[turn ^= 1]);
+        unsigned place = filled + prefix.before;
+        unsigned source = level_ << (kPlaneSampleBits + 1) |
+                          2 * (level.first_sample + position_ + threadIdx.x * Splats::kKeysPerLoad);
+        filled += prefix.total;
+#pragma unroll 1
+        for (unsigned i = 0; i < masks; ++i, source += 2 * kMaskKeys) {
+          unsigned hits = hits_[i];
+#pragma unroll 1
+          for (; hits != 0 && place < kMaxEntries; ++place) {
+            const unsigned bit = cuda::take_highest_bit(hits);
+            memory_.sources[place] = source + bit / kBitsPerLoad * (2 * kLoadKeys - kBitsPerLoad) + bit;
+          }
+          if (filled > kMaxEntries) hits_[i] = hits;
         }
-        filled += prefix.total - taken_;
-        taken_ = 0;
+        if (filled > kMaxEntries) return kMaxEntries;
       }
     }
     return filled;
@@ -278,7 +299,7 @@ class EntryFinder {
   const Band band_;
   int level_ = 0;
   unsigned position_ = 0;  ///< Among the level's samples.
-  unsigned taken_ = 0;     ///< Of the entries that the block finds at that position.
+  Hits& hits_;
 };
 
 }  // namespace perceptops::attention_backward

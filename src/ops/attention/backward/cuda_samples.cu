@@ -18,7 +18,12 @@ using attention::Taps;
 using cuda::kAllLanes;
 using cuda::kWarp;
 
-constexpr int kInFlight = 2;
+/// A group sums the products of two samples at once.
+constexpr int kPair = 2;
+
+/// The most threads that have the registers to load so many samples at once.
+template <class T, int kInFlight>
+constexpr int kMostThreads = kInFlight == kPair ? attention::max_gather_threads(sizeof(T)) : 512;
 
 struct alignas(16) KeptLevel {
   attention::Level level;
@@ -29,7 +34,7 @@ struct alignas(16) KeptLevel {
 /// What a warp's lanes hand each other, for the sample that each owns.
 struct Exchange {
   /// Padding after each 8 lanes, or each larger group, keeps the groups in different banks.
-  static constexpr int kSlots = kWarp + kInFlight * (kWarp / 8 - 1);
+  static constexpr int kSlots = kWarp + kPair * (kWarp / 8 - 1);
 
   uint4 pixels[kSlots];
   float4 dots[kSlots];
@@ -37,7 +42,7 @@ struct Exchange {
 
 /// Sums two samples' products over a group of at least four lanes, into `out`. At each step a lane hands half
 /// of its numbers to another, and takes over the other half.
-__device__ void sum_over_group(const float (&dots)[kInFlight][kCorners], unsigned group_lanes, float4* out) {
+__device__ void sum_over_group(const float (&dots)[kPair][kCorners], unsigned group_lanes, float4* out) {
   const auto halve = [](float low, float high, unsigned gap) {
     const bool upper = (threadIdx.x & gap) != 0;
     return (upper ? high : low) + __shfl_xor_sync(kAllLanes, upper ? low : high, gap);
@@ -107,8 +112,8 @@ __device__ void write_gradients(const Problem& p, std::uint64_t index, const att
   }
 }
 
-template <class T>
-__global__ __launch_bounds__(attention::max_gather_threads(sizeof(T)),
+template <class T, int kInFlight>
+__global__ __launch_bounds__(kMostThreads<T, kInFlight>,
                              1) void take_dot_products(const __grid_constant__ Problem p,
                                                        const __grid_constant__ Plan plan, const Splats out) {
   constexpr int kWidth = cuda::kPerVector<T>;
@@ -121,7 +126,7 @@ __global__ __launch_bounds__(attention::max_gather_threads(sizeof(T)),
   const unsigned own_sample = (lane >> (5 - plan.part_bits) << plan.channel_bits) + member;
   const unsigned in_tile = (lane & ((kWarp >> plan.part_bits) - 1)) >> plan.channel_bits;
   const unsigned channel = min(member * kWidth, p.channels - kWidth);
-  const unsigned first_owner = lane - member + kInFlight * ((lane - member) >> max(plan.channel_bits, 3));
+  const unsigned first_owner = lane - member + kPair * ((lane - member) >> max(plan.channel_bits, 3));
   const unsigned padded_queries = Splats::padded_queries(p);
 
   cuda::await_previous_kernel();
@@ -192,17 +197,20 @@ __global__ __launch_bounds__(attention::max_gather_threads(sizeof(T)),
             loaded[j][corner] =
                 *reinterpret_cast<const Channels*>(advance(first_pixel, pixels[corner], plan.pixel_bytes));
         }
-        float dots[kInFlight][kCorners] = {};
 #pragma unroll
-        for (int j = 0; j < kInFlight; ++j) {
+        for (int first = 0; first < kInFlight; first += kPair) {
+          float dots[kPair][kCorners] = {};
 #pragma unroll
-          for (int corner = 0; corner < kCorners; ++corner) {
+          for (int j = 0; j < kPair; ++j) {
 #pragma unroll
-            for (int i = 0; i < kWidth; ++i)
-              dots[j][corner] = fmaf(gradient[i], loaded[j][corner][i], dots[j][corner]);
+            for (int corner = 0; corner < kCorners; ++corner) {
+#pragma unroll
+              for (int i = 0; i < kWidth; ++i)
+                dots[j][corner] = fmaf(gradient[i], loaded[first + j][corner][i], dots[j][corner]);
+            }
           }
+          sum_over_group(dots, plan.group_lanes, &exchange.dots[first_owner + taken + first]);
         }
-        sum_over_group(dots, plan.group_lanes, &exchange.dots[first_owner + taken]);
       }
       __syncwarp();
       if (!writes) continue;
@@ -220,10 +228,16 @@ __global__ __launch_bounds__(attention::max_gather_threads(sizeof(T)),
 void differentiate_samples(const Problem& p, const Splats& splats, std::string_view forced,
                            const cuda::Launcher& launch, Workspace workspace) {
   with_float_type(p.value_type, [&]<class T>(T) {
-    auto [plan, grid] =
-        plan_gather(p, std::max(p.channels / cuda::kPerVector<T>, kCorners), forced, launch, workspace);
+    // With many items to a lane, fewer warps with more loads in flight wait less for memory. With few, the
+    // warps that are left out would need a turn of their own.
+    constexpr int kDeep = sizeof(T) == 2 ? 2 * kPair : kPair;
+    const int lanes = std::max(p.channels / cuda::kPerVector<T>, kCorners);
+    const bool deep = forced == attention::kOrdered ||
+                      row_count(p) * lanes > std::int64_t{3} * launch.multiprocessors() * cuda::kMaxThreads;
+    auto [plan, grid] = plan_gather(p, lanes, deep ? kMostThreads<T, kDeep> : kMostThreads<T, kPair>, forced,
+                                    launch, workspace);
     grid.shared_bytes = kMaxBandedLevels * sizeof(KeptLevel) + grid.threads / kWarp * sizeof(Exchange);
-    launch(take_dot_products<T>, grid, p, plan, splats);
+    launch(deep ? take_dot_products<T, kDeep> : take_dot_products<T, kPair>, grid, p, plan, splats);
   });
 }
 

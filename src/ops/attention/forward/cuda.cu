@@ -34,7 +34,8 @@ void run(const Problem& p, const Call& call) {
                        cuda::is_aligned(p.locations, 2 * size_of(p.location_type)) &&
                        (!p.fused || cuda::is_aligned(p.references.points, 2 * size_of(p.references.type)));
   const int channel_lanes = vectors ? p.channels * element_bytes / cuda::kVectorBytes : p.channels;
-  const auto [plan, grid] = plan_gather(p, channel_lanes, forced, launch, Workspace(call.context));
+  const auto [plan, grid] = plan_gather(p, channel_lanes, max_gather_threads(element_bytes), forced, launch,
+                                        Workspace(call.context));
   (p.fused ? gather_fused : gather)(p, plan, vectors, grid, launch);
 }
 

@@ -76,7 +76,7 @@ struct PlannedGather {
 };
 
 /// For items whose channels take so many lanes. It may enqueue an order of the queries, in `workspace`.
-PlannedGather plan_gather(const Sampling& p, int channel_lanes, std::string_view forced,
+PlannedGather plan_gather(const Sampling& p, int channel_lanes, int most_threads, std::string_view forced,
                           const cuda::Launcher& launch, Workspace workspace);
 
 /// With `vectors`, a lane takes 16 bytes of channels and loads a location at once; otherwise it takes one

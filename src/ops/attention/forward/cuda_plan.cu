@@ -26,7 +26,7 @@ int bundle_heads(const Sampling& p) {
 
 }  // namespace
 
-PlannedGather plan_gather(const Sampling& p, int channel_lanes, std::string_view forced,
+PlannedGather plan_gather(const Sampling& p, int channel_lanes, int most_threads, std::string_view forced,
                           const cuda::Launcher& launch, Workspace workspace) {
   const std::int64_t items = row_count(p);
   const auto element_bytes = static_cast<int>(size_of(p.value_type));
@@ -55,7 +55,7 @@ PlannedGather plan_gather(const Sampling& p, int channel_lanes, std::string_view
                                        ceil_div(tiles, most_blocks * kWarp));
   const std::int64_t run_tiles = ceil_div(tiles, most_blocks * runs);
   const std::int64_t blocks = std::min<std::int64_t>(most_blocks, ceil_div(tiles, run_tiles));
-  const auto rounds = ceil_div(run_tiles * runs, max_gather_threads(element_bytes) / kWarp);
+  const auto rounds = ceil_div(run_tiles * runs, most_threads / kWarp);
   const int threads = static_cast<int>(ceil_div(run_tiles * runs, rounds)) * kWarp;
   const int heads = bundle_heads(p);
   const Plan plan{.items = static_cast<unsigned>(items),
