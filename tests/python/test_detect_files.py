@@ -12,6 +12,7 @@ from patch_finder import patch_finder, scene
 from perceptops._detection.coco import CocoResults, compress
 from perceptops._detection.drawing import draw_detections
 from perceptops._detection.found import Found
+from perceptops._io.pictures import open_picture, save_picture
 from videos import av, write_video
 
 PATCH = (8, 16, 32, 40)
@@ -178,6 +179,15 @@ def test_ids_that_are_not_certain_are_refused(detect, words, cause):
     done = detect("--coco", "r.json", *words.split())
     assert (done.returncode, Path("r.json").exists()) == (1, False)
     assert cause in done.stderr
+
+
+@pytest.mark.parametrize("size", [(1, 1), (1, 9), (37, 1), (301, 200)])
+def test_a_drawing_is_saved_without_loss(tmp_path, size):
+    pixels = np.random.default_rng(0).integers(0, 256, (*size, 3), np.uint8)
+    save_picture(Image.fromarray(pixels), tmp_path / "a.png")
+    with Image.open(tmp_path / "a.png") as saved:
+        saved.verify()
+    np.testing.assert_array_equal(open_picture(tmp_path / "a.png"), pixels)
 
 
 def one_detection(**more):

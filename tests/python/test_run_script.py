@@ -30,7 +30,7 @@ def test_without_a_model_it_runs_the_demo(calls):
     assert calls("my scan.bin", "a.png").stdout == "demo|my scan.bin|a.png|"
 
 
-def test_a_model_in_any_place_goes_to_detect_which_needs_the_extra(calls):
+def test_a_model_in_any_place_goes_to_detect_which_needs_the_extras(calls):
     done = calls("a b.png", "m.ONNX", "--preset", "yolox")
     assert (done.stdout, done.stderr) == ("detect|m.ONNX|a b.png|--preset|yolox|", "")
-    assert "perceptops[onnx]" in calls("m.onnx", "a.png", has_onnx=False).stderr
+    assert "perceptops[onnx,video]" in calls("m.onnx", "a.png", has_onnx=False).stderr

@@ -1,12 +1,21 @@
 """Finds, reads and writes pictures."""
 
+import struct
 import zlib
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageFile, ImageOps, MpoImagePlugin, TiffImagePlugin, UnidentifiedImageError
+from PIL import (
+    Image,
+    ImageFile,
+    ImageOps,
+    MpoImagePlugin,
+    PngImagePlugin,
+    TiffImagePlugin,
+    UnidentifiedImageError,
+)
 
 from perceptops._io.atomic import atomic_path
 from perceptops._io.errors import Unsettled
@@ -23,6 +32,8 @@ PICTURE_SUFFIXES = tuple(
 _SUBFILE_TYPE = 254
 _REDUCED_OR_MASK = 0b101
 _MP_ENTRIES = 0xB002
+_FILTER_UP = 2
+_EIGHT_BIT_RGB = bytes([8, 2, 0, 0, 0])
 
 
 def picture_stems(head: Path) -> list[str]:
@@ -106,6 +117,17 @@ def open_picture(path: Path) -> Image.Image:
 
 
 def save_picture(image: Image.Image, path: Path) -> None:
-    with atomic_path(path) as scratch:
-        # On photographs this takes a quarter of the default's time, for the same size.
-        image.save(scratch, compress_type=zlib.Z_RLE)
+    """Writes an RGB picture as PNG, each row less the one above it.
+
+    Pillow tries every filter on every row, which alone takes longer than a small detector.
+    """
+    pixels = np.asarray(image).reshape(image.height, 3 * image.width)
+    rows = np.full((image.height, 1 + 3 * image.width), _FILTER_UP, np.uint8)
+    rows[0, 1:] = pixels[0]
+    np.subtract(pixels[1:], pixels[:-1], out=rows[1:, 1:])
+    packer = zlib.compressobj(1, strategy=zlib.Z_RLE)
+    with atomic_path(path) as scratch, scratch.open("wb") as file:
+        file.write(b"\x89PNG\r\n\x1a\n")
+        PngImagePlugin.putchunk(file, b"IHDR", struct.pack(">II", *image.size), _EIGHT_BIT_RGB)
+        PngImagePlugin.putchunk(file, b"IDAT", packer.compress(rows.data), packer.flush())
+        PngImagePlugin.putchunk(file, b"IEND")
