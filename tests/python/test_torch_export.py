@@ -78,10 +78,9 @@ def test_every_function_with_a_dynamic_batch(dynamo, device, tmp_path):
     served = {node.name: node for node in _native.nodes()}
     for node in nodes:  # TensorRT wants every output, and warns of each absent attribute
         assert len(node.output) == len(served[node.op_type].outputs)
-        assert set(attributes_of(node)) == {
-            "plugin_version",
-            *(a.name for a in served[node.op_type].attributes),
-        }
+        # One that came later is left out at its default, so that earlier releases run the file too.
+        wanted = {a.name for a in served[node.op_type].attributes if not a.added}
+        assert set(attributes_of(node)) == {"plugin_version", *wanted}
     for batch in (1, 5):
         arrays = inputs_for(batch)
         assert_same(run_exported(path, arrays), [x for results in everything(*arrays) for x in results])
