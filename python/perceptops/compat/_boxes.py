@@ -2,12 +2,10 @@
 
 from typing import Literal
 
-import numpy as np
 import torch
 from torch import Tensor
 
 import perceptops
-import perceptops.torch
 
 
 def expect_rows(name: str, shape: torch.Size, width: int) -> None:
@@ -41,11 +39,6 @@ def write_overlaps(
         out.copy_(perceptops.rotated_iou(a, b, aligned=aligned, overlap=overlap, corners=width == 4))
 
 
-def upright_nms(corners: Tensor, scores: Tensor, threshold: float) -> Tensor:
-    # The extensions compare in float32 on both devices, and torchvision does not.
-    return perceptops.torch.nms(corners, scores, float(np.float32(threshold)))
-
-
 def kept_of_sorted(boxes: Tensor, threshold: float, strict: bool = True) -> Tensor:
     """Rotated NMS of boxes that come best first: the int32 positions of those that stay."""
     if (count := boxes.shape[0]) == 0:
@@ -66,10 +59,8 @@ def write_kept(name: str, boxes: Tensor, keep: Tensor, threshold: float, upright
     """NMS of sorted rows of 7, seen from above. `keep` may lie on another device. Returns how many stay."""
     expect_rows(name, boxes.shape, 7)
     if upright:
-        centres, halves = boxes[:, :2], boxes[:, 3:5] / 2
-        corners = torch.cat([centres - halves, centres + halves], dim=1)
-        kept = upright_nms(corners, boxes.new_zeros(boxes.shape[0]), threshold)
-    else:
-        kept = kept_of_sorted(boxes, threshold)
+        boxes = boxes.detach().clone()
+        boxes[:, 6] = 0
+    kept = kept_of_sorted(boxes, threshold)
     keep[: kept.shape[0]].copy_(kept)
     return kept.shape[0]

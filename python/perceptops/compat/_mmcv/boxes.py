@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 import perceptops
-from perceptops.compat._boxes import kept_of_sorted, upright_nms, write_kept, write_overlaps
+import perceptops.torch
+from perceptops.compat._boxes import kept_of_sorted, write_kept, write_overlaps
 from perceptops.compat._mmcv.arguments import chosen, widened
 
 _MODES: Sequence[Literal["iou", "iof"]] = ("iou", "iof")
@@ -16,7 +17,8 @@ _DECAYS: Sequence[Literal["hard", "linear", "gaussian"]] = ("hard", "linear", "g
 
 
 def nms(boxes: Tensor, scores: Tensor, iou_threshold: float, offset: int) -> Tensor:
-    return upright_nms(_with_offset(boxes, offset), scores, iou_threshold)
+    # mmcv compares in float32 on both devices, and torchvision does not.
+    return perceptops.torch.nms(_with_offset(boxes, offset), scores, float(np.float32(iou_threshold)))
 
 
 def softnms(
