@@ -12,7 +12,7 @@ import perceptops
 from perceptops import _native
 from release_guard import RECORD, released, seal
 from release_guard.models import outputs_of
-from release_guard.plugins import RUNTIME_PHASE, Plugin
+from release_guard.plugins import DATA_TYPES, RUNTIME_PHASE, Plugin
 from release_guard.surface import DESCRIBERS, breaks, signature_of
 
 WORKSPACE = "perceptops_workspace"
@@ -91,7 +91,12 @@ def test_a_released_node_builds_with_the_same_defaults(entry):
     assert_keeps(plugin, entry["stored"])
 
 
-@each("model")
+def has_plugin_types(entry):
+    """TensorRT gives a plugin neither uint8 nor bool."""
+    return all(dtype in DATA_TYPES for dtype, _ in entry["inputs"] + entry["outputs"])
+
+
+@pytest.mark.parametrize("entry", [*filter(has_plugin_types, released("model"))], ids=lambda x: x["name"])
 def test_a_released_node_takes_its_types_in_tensorrt(entry):
     plugin = Plugin.built(entry["name"], entry["attributes"], entry["inputs"])
     assert plugin.supports(entry["inputs"], entry["outputs"])

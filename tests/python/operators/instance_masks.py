@@ -57,3 +57,14 @@ def reference(maps, coefficients, boxes, count, *, size, window=None):
     for n, kept in enumerate(count.clip(0)):
         masks[n, :kept] = logits(maps[n], coefficients[n], boxes[n], size=size, window=window)[:kept] > 0
     return masks
+
+
+DEPLOYED = {
+    "PerceptopsInstanceMasks": [({"size": [1080, 1920], "dtype": 1}, [("float32", [2, 100, 96, 96])])],
+    "PerceptopsPrototypeMasks": [
+        (
+            {"size": [1080, 1920], "dtype": 1},
+            [("float16", [8, 32, 160, 160]), ("float16", [8, 100, 32]), ("float32", [8, 100, 4])],
+        )
+    ],
+}

@@ -7,7 +7,7 @@ import pytest
 
 import perceptops.onnxruntime
 
-ONNX_TYPES = {"float32": 1, "int32": 6, "int64": 7, "float16": 10, "bfloat16": 16}
+ONNX_TYPES = {"float32": 1, "uint8": 2, "int32": 6, "int64": 7, "bool": 9, "float16": 10, "bfloat16": 16}
 
 
 def _model(calls):
@@ -18,7 +18,7 @@ def _model(calls):
         inputs = [f"{number} in {i}" for i in range(len(entry["inputs"]))]
         outputs = [f"{number} out {i}" for i in range(len(entry["outputs"]))]
         for name, (dtype, shape) in zip(inputs, entry["inputs"], strict=True):
-            zeros = bytes(math.prod(shape) * int(dtype[-2:]) // 8)
+            zeros = bytes(math.prod(shape) * (1 if dtype == "uint8" else int(dtype[-2:]) // 8))
             constants.append(helper.make_tensor(name, ONNX_TYPES[dtype], shape, zeros, raw=True))
         nodes.append(helper.make_node(entry["name"], inputs, outputs, domain=domain, **entry["attributes"]))
     results = [helper.make_empty_tensor_value_info(name) for node in nodes for name in node.output]

@@ -17,7 +17,8 @@ from .surface import public_names
 def _profiles(node):
     for batch, size in ((1, 50), (8, 3000)):
         arrays, attributes = node_sample(node.name, np.random.default_rng(0), batch=batch, size=size)
-        inputs = [(array.dtype.name, list(array.shape)) for array in arrays]
+        # A plugin gets its pictures in float16, since TensorRT gives it no uint8.
+        inputs = [(array.dtype.name.replace("uint8", "float16"), list(array.shape)) for array in arrays]
         yield attributes, inputs
     required = {spec.name for spec in node.attributes if not spec.optional}
     for amendments, inputs in getattr(FILES[node.operator], "DEPLOYED", {}).get(node.name, []):
