@@ -1,6 +1,8 @@
 """`perceptops.Detector`: its inputs, streams and threads, on each device."""
 
 import pickle
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count, islice
 
@@ -248,3 +250,19 @@ def test_values_that_contradict_a_default_are_refused_and_the_flag_mends_it(row,
         perceptops.Detector(model, preset="rt-detr")(WHITE)
     found = perceptops.Detector(model, preset="rt-detr", **remedy)(WHITE)
     np.testing.assert_allclose([*found.boxes[0], *found.scores], [64, 40, 128, 80, 0.9], atol=1e-3)
+
+
+def test_onnx_runtimes_telemetry_is_off_before_it_loads():
+    """The program ends at that import, so nothing is sent even if this fails."""
+    program = """
+import os, sys, perceptops
+class Watch:
+    def find_spec(self, name, *_):
+        if name == "onnxruntime":
+            sys.exit(f"set to {os.environ.get('ORT_DISABLE_TELEMETRY')}")
+os.environ.pop("ORT_DISABLE_TELEMETRY")
+sys.meta_path.insert(0, Watch())
+perceptops.Detector
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.stderr == "set to 1\n"

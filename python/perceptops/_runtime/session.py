@@ -1,5 +1,6 @@
 """Opens and runs a model in ONNX Runtime."""
 
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -23,6 +24,9 @@ _LOG_ONLY_FATAL = 4  # An error comes back as an exception too.
 # Idle threads spin this long: past the next frame's letterbox, but not while a picture is decoded or drawn.
 _SPIN_MICROSECONDS = 2000
 _NUMPY_NAMES = {"tensor(float)": "float32", "tensor(double)": "float64"}
+
+if os.environ["ORT_DISABLE_TELEMETRY"] == "1":  # The program may have imported ONNX Runtime before us.
+    onnxruntime.disable_telemetry_events()
 
 
 @contextmanager
@@ -74,7 +78,7 @@ def open_session(
     session.disable_fallback()  # After a failed run it would load the file again, for another provider.
     if cuda and _CUDA not in session.get_providers():
         raise RuntimeError(
-            "--device cuda needs a GPU, and the package onnxruntime-gpu in place of onnxruntime"
+            "the device cuda needs a GPU, and the package onnxruntime-gpu in place of onnxruntime"
         )
     return session
 
