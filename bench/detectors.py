@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from perceptops import letterbox
+import perceptops
 
 from .checks import WrongResultError
 from .results import OURS, Row, Settings
@@ -65,7 +65,10 @@ def seeded_yolo(name: str, frames: list[Array], size: tuple[int, int], share: fl
         model.model.kpt_shape = head.kpt_shape
     scoring = [branch[-1] for key in ("cv3", "one2one_cv3") for branch in getattr(head, key, None) or ()]
     hooks = [layer.register_forward_hook(calibrate) for layer in scoring]
-    _settle(model.model, torch.from_numpy(letterbox(frames, size, fit="stretch", swap_channels=True).pixels))
+    _settle(
+        model.model,
+        torch.from_numpy(perceptops.letterbox(frames, size, fit="stretch", swap_channels=True).pixels),
+    )
     for hook in hooks:
         hook.remove()
     return model
