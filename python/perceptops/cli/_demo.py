@@ -124,11 +124,12 @@ class _Demo:
 
     def voxelize(self, name: str, cloud: Cloud, grid: Grid) -> None:
         arguments = grid.arguments()
+        local, offsets = grid.localize(cloud.points)
         (_, coords, counts, filled), seconds = self.timed(
-            lambda points: perceptops.voxelize(points, **arguments), grid.localize(cloud.points)[None]
+            lambda points: perceptops.voxelize(points, **arguments), local[None]
         )
         count = int(counts[0])
-        self.report("voxelize", seconds, f"{name}: {summarize(grid, cloud, count)}")
+        self.report("voxelize", seconds, f"{name}: {summarize(grid, cloud, offsets, count)}")
         if len(self.panels) < _MOST_PANELS:
             plan = draw_pillars(grid, coords[0, :count], filled[0, :count])
             self.panels.append((f"{name}: {counted(count, grid.unit)} from above", plan))

@@ -57,14 +57,12 @@ class Grid:
     def unit(self) -> str:
         return "pillar" if self.cells[2] == 1 else "voxel"
 
-    def offsets(self, points: NDArray[Any]) -> NDArray[np.float64]:
-        """What `localize` subtracts from each field: the origin, and the start of absolute times."""
+    def localize(self, points: NDArray[Any]) -> tuple[NDArray[np.float32], NDArray[np.float64]]:
+        """The points in float32, and what was subtracted from each field: the origin, or a time's start."""
         placed = np.isfinite(points[:, :3]).all(axis=1)
-        return np.array([*self.origin, *(_offset_of(values[placed]) for values in points.T[3:])])
-
-    def localize(self, points: NDArray[Any]) -> NDArray[np.float32]:
+        offsets = np.array([*self.origin, *(_offset_of(values[placed]) for values in points.T[3:])])
         with np.errstate(over="ignore", invalid="ignore"):
-            return np.asarray(points - self.offsets(points), np.float32)
+            return np.asarray(points - offsets, np.float32), offsets
 
     def arguments(self) -> dict[str, Any]:
         """The keyword arguments of `voxelize`, for localized points."""
@@ -133,7 +131,7 @@ def choose_grid(preset: Preset, points: NDArray[Any], **given: Any) -> Grid:
     return replace(grid, **changes)
 
 
-def summarize(grid: Grid, cloud: Cloud, count: int) -> str:
+def summarize(grid: Grid, cloud: Cloud, offsets: NDArray[np.float64], count: int) -> str:
     """Says what came of a cloud, and refuses one that missed the grid."""
     points = cloud.points
     if not count:
@@ -144,6 +142,6 @@ def summarize(grid: Grid, cloud: Cloud, count: int) -> str:
         )
     full = " (the limit: --max-voxels raises it)" if count == grid.max_voxels else ""
     voxels = counted(count, grid.unit) + full
-    moved = zip(cloud.names[3:], grid.offsets(points)[3:], strict=True)
+    moved = zip(cloud.names[3:], offsets[3:], strict=True)
     starts = "".join(f", field {name} counted from {offset:.0f}" for name, offset in moved if offset)
     return f"{voxels} from {counted(len(points), 'point')}, {grid.name} grid, {cloud.reading}{starts}"

@@ -71,9 +71,10 @@ def voxelize(
         arguments = grid.arguments()
         # No cloud fills more voxels than it has points, and the padding is not stored.
         arguments["max_voxels"] = min(grid.max_voxels, len(points))
-        voxels = perceptops.voxelize(grid.localize(points), num_features=num_features, **arguments)
+        local, offsets = grid.localize(points)
+        voxels = perceptops.voxelize(local, num_features=num_features, **arguments)
         count = int(voxels.count)
-        summary = summarize(grid, cloud, count)
+        summary = summarize(grid, cloud, offsets, count)
         coords, points_per_voxel = voxels.coords[:count], voxels.points_per_voxel[:count]
         result = Path(f"{stems[path]}.voxels.npz")
         with atomic_path(result) as scratch:
@@ -86,7 +87,7 @@ def voxelize(
                 voxel_size=grid.voxel_size,
                 origin=grid.origin,
                 fields=cloud.names,
-                field_offsets=grid.offsets(points),
+                field_offsets=offsets,
             )
         if picture:
             save_picture(draw_pillars(grid, coords, points_per_voxel), result.with_suffix(".png"))
