@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(perceptops VERSION 0.2.0 LANGUAGES CXX DESCRIPTION "Fast, exact perception operators")
+project(perceptops VERSION 0.3.0 LANGUAGES CXX DESCRIPTION "Fast, exact perception operators")
 
 set(PERCEPTOPS_CUDA AUTO CACHE STRING "Build the CUDA kernels: ON, OFF, or AUTO for wherever nvcc is found")
 option(PERCEPTOPS_TENSORRT "Build the TensorRT plugin library" ON)
