@@ -30,7 +30,7 @@ double image_bytes(const Problem& p) {
   const double splats = static_cast<double>(Splats::padded_queries(p)) * p.heads * p.samples;
   const double sums =
       p.value_type == DType::kFloat32 ? 0 : static_cast<double>(p.pixels) * p.heads * p.channels;
-  return splats * (sizeof(Splat) + sizeof(float)) +
+  return splats * (sizeof(Splat) + sizeof(std::uint16_t)) +
          (static_cast<double>(p.heads * cut_words(p)) + p.queries + sums) * sizeof(float);
 }
 
@@ -44,8 +44,8 @@ bool bands_can_serve(const Problem& p) {
   const std::size_t pair_bytes = 2 * size_of(p.location_type);
   return row_count(p) > 0 && p.samples > 0 && p.pixels > 0 &&
          p.pixels <= (p.deterministic ? kMaxDeterministicBandedPixels : kMaxBandedPixels) &&
-         p.levels <= kMaxBandedLevels && p.channels > 0 && p.channels <= kMaxBandedChannels &&
-         p.channels * size_of(p.value_type) % cuda::kVectorBytes == 0 &&
+         p.queries <= 1 << Label::kQueryBits && p.levels <= kMaxBandedLevels && p.channels > 0 &&
+         p.channels <= kMaxBandedChannels && p.channels * size_of(p.value_type) % cuda::kVectorBytes == 0 &&
          std::int64_t{Splats::padded_queries(p)} * p.samples <= 1 << kPlaneSampleBits &&
          cuda::is_aligned(p.value) && cuda::is_aligned(p.grad_value) && cuda::is_aligned(p.grad_output) &&
          cuda::is_aligned(p.locations, pair_bytes) && cuda::is_aligned(p.grad_locations, pair_bytes);
@@ -72,7 +72,8 @@ Problem images_of(Problem p, std::int64_t first, std::int64_t count) {
 void run_bands(const Problem& p, const Call& call, const cuda::Launcher& launch) {
   Workspace workspace(call.context);
   const std::int64_t count = p.batch * p.heads * Splats::padded_queries(p) * p.samples;
-  const Splats splats{workspace.take<float>(count), workspace.take<Splat>(count)};
+  const Splats splats{workspace.take<std::uint16_t>(count), workspace.take<Splat>(count),
+                      static_cast<int>(std::bit_width((p.pixels - 1U) / Splats::kOffMap))};
   float* partial_sums = p.value_type == DType::kFloat32 ? static_cast<float*>(p.grad_value)
                                                         : workspace.take<float>(value_count(p));
   auto* room_for_cuts = workspace.take<unsigned>(p.batch * p.heads * cut_words(p));

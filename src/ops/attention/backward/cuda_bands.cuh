@@ -19,32 +19,50 @@ inline constexpr int kBandThreads = 512;
 inline constexpr int kBandsPerMultiprocessor = 2;
 inline constexpr unsigned kMaxEntries = 4096;
 inline constexpr unsigned kMaxBandPixels = 3071;
+inline constexpr unsigned kMaxCountedKeys = 1024;  ///< That one pass of the sort tells apart.
 
 /// A block keeps the levels in shared memory, and a level's number takes 5 bits beside a sample's.
 inline constexpr int kMaxBandedLevels = 32;
 inline constexpr int kPlaneSampleBits = 26;
 
 /// Every band reads all its level's keys, so the cost grows with the square of the picture. On an H100,
-/// floating-point atomics are as fast at 300,000 pixels. Fixed-point ones take three times as long.
+/// floating-point atomics are no faster up to 300,000 pixels. Fixed-point ones take three times as long.
 inline constexpr int kMaxBandedPixels = 1 << 18;
 inline constexpr int kMaxDeterministicBandedPixels = 1 << 20;
 
 /// A warp's lanes hold so many float32 channels.
 inline constexpr int kMaxBandedChannels = 128;
 
+/// A query, and a key's last bits. With the coarse key, those tell a band which of its own keys it is.
+struct Label {
+  static constexpr int kQueryBits = 20;
+  static constexpr unsigned kKeys = 1U << (32 - kQueryBits);
+  std::uint32_t bits;
+
+  __host__ __device__ static constexpr Label of(unsigned key, unsigned query) {
+    return {key << kQueryBits | query};
+  }
+  [[nodiscard]] __device__ unsigned key() const { return bits >> kQueryBits; }
+  [[nodiscard]] __device__ unsigned query() const { return bits % (1U << kQueryBits); }
+  [[nodiscard]] __device__ Label moved(unsigned keys) const { return {bits + (keys << kQueryBits)}; }
+  friend __device__ bool operator==(Label a, Label b) { return a.bits == b.bits; }
+};
+
 /// What a sample adds around its key: the first of its pixels that is on the map.
 struct alignas(16) Splat {
   float rows[2];  ///< The weight's share in the key's row, and in the one below.
   float left;     ///< The key's column's share. The next has the rest, or nothing if the sign bit is set.
-  std::uint32_t query;
+  Label label;
 };
 
 /// The samples by plane, level, query and point.
 struct Splats {
-  static constexpr int kKeysPerLoad = 4;
+  static constexpr int kKeysPerLoad = 8;
+  static constexpr unsigned kOffMap = 0x7FFF;
 
-  float* keys;  ///< Far past the last pixel for a sample that is off the map. Floats compare faster.
+  std::uint16_t* coarse_keys;  ///< Below kOffMap for a sample that is on the map.
   Splat* splats;
+  int key_shift;  ///< A coarse key lacks so many of the key's last bits.
 
   /// A level has room for this many queries, so that its keys start on a whole load.
   __host__ __device__ static unsigned padded_queries(const Problem& p) {

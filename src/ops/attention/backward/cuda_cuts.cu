@@ -92,9 +92,9 @@ __global__ __launch_bounds__(kThreads) void cut_by_histogram(const __grid_consta
 std::int64_t bands_per_plane(const Problem& p, const cuda::Launcher& launch) {
   constexpr double kBandCost = 0.9 * kMaxEntries;
   // The best of 8 to 48 for an encoder on an H100.
-  const int bands_per_level = p.value_type == DType::kFloat32 ? 16 : 24;
+  constexpr int kBandsPerLevel = 24;
   const double cost = 2.0 * p.queries * p.samples + p.pixels;
-  const double most = std::max<double>(bands_per_level * p.levels, 2.0 * p.pixels / kMaxBandPixels);
+  const double most = std::max<double>(kBandsPerLevel * p.levels, 1.0 * p.pixels / kMaxCountedKeys);
   const std::int64_t planes = p.batch * p.heads;
   const std::int64_t wave = kBandsPerMultiprocessor * launch.multiprocessors();
   const std::int64_t waves =

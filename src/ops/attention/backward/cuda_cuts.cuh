@@ -56,20 +56,36 @@ __device__ inline float even_cost_before(const Problem& p, const BandLevel* leve
   return cost;
 }
 
-/// The first pixel of a band, by that cost. One warp searches.
+/// The first pixel of a band, by that cost. It is linear between the levels' ends, of which each lane of a
+/// warp tries two.
 __device__ inline unsigned even_cut(const Problem& p, const BandLevel* levels, unsigned band,
                                     unsigned bands) {
-  static_assert(kMaxDeterministicBandedPixels <= 1 << 20);
   if (band == bands) return p.pixels;
-  const float wanted = __fdividef(even_cost_before(p, levels, p.pixels), bands) * static_cast<float>(band);
-  unsigned first = 0;
-#pragma unroll 1
-  for (unsigned step = p.pixels < 1 << 15 ? 1 << 10 : 1 << 15; step > 0; step /= cuda::kWarp) {
-    const unsigned pixel = first + (cuda::lane_index() + 1) * step - 1;
-    first += step * __popc(__ballot_sync(cuda::kAllLanes,
-                                         pixel < p.pixels && even_cost_before(p, levels, pixel) < wanted));
+  const BandLevel& level = levels[min(cuda::lane_index(), p.levels - 1)];
+  const unsigned ends[] = {level.start, level.start + level.pixels};
+  const float costs[] = {even_cost_before(p, levels, ends[0]), even_cost_before(p, levels, ends[1])};
+  const float total = even_cost_before(p, levels, p.pixels);
+  const float wanted = __fdividef(total, bands) * static_cast<float>(band);
+
+  unsigned low = 0, high = p.pixels;
+  float low_cost = 0, high_cost = total;
+#pragma unroll
+  for (const int i : {0, 1}) {
+    if (costs[i] <= wanted) {
+      low = max(low, ends[i]);
+      low_cost = fmaxf(low_cost, costs[i]);
+    } else {
+      high = min(high, ends[i]);
+      high_cost = fminf(high_cost, costs[i]);
+    }
   }
-  return first;
+  low = cuda::warp_max(low);
+  high = ~cuda::warp_max(~high);
+  // The bits of positive floats are in their order.
+  low_cost = float_from_bits(cuda::warp_max(bits_of(low_cost)));
+  high_cost = float_from_bits(~cuda::warp_max(~bits_of(high_cost)));
+  const float share = __fdividef(wanted - low_cost, high_cost - low_cost);
+  return min(low + static_cast<unsigned>(share * static_cast<float>(high - low)), high);
 }
 
 }  // namespace perceptops::attention_backward

@@ -1,305 +1,231 @@
 #pragma once
 
-#include "cuda/collectives.cuh"
-#include "ops/attention/backward/cuda_cuts.cuh"
+#include "ops/attention/backward/cuda_hits.cuh"
 
-// How a block finds the entries that fall on its band, and sorts them by pixel. No step uses an atomic, so
+// How a block turns its hits into entries, and sorts those by their keys. No step uses an atomic, so
 // the entries' order depends on the input alone.
 namespace perceptops::attention_backward {
 
 inline constexpr int kBandWarps = kBandThreads / cuda::kWarp;
-inline constexpr int kEntriesPerThread = kMaxEntries / kBandThreads;
-
-/// A pointer that was kept in shared memory.
-template <class T>
-__device__ T* global(T* pointer) {
-  __builtin_assume(__isGlobal(pointer));
-  return pointer;
-}
-
-/// Pixels of a plane. Its keys are numbered from the pixel before the first.
-struct Band {
-  unsigned first;
-  unsigned size;
-
-  [[nodiscard]] __device__ unsigned own_key(unsigned key) const { return key - (first - 1); }
-};
 
 /// Entries are read so many at once, past the last if need be.
 inline constexpr int kEntriesInFlight = 4;
 
-/// A round's entries, in order of their keys.
-struct Entries {
+/// A round's entries, in order.
+struct alignas(16) Entries {
   /// For the even one of an entry's two pixels, and for the odd one. So a pixel reads one array.
   float weights[2][kMaxEntries + kEntriesInFlight];
-  unsigned queries[kMaxEntries + kEntriesInFlight];
+  Label labels[kMaxEntries + kEntriesInFlight];  ///< With the band's own keys.
 };
 
-/// How far a band's samples have been read. Those that do not fit in a round wait for the next.
-class EntryFinder {
-  static constexpr int kDigitBits = 6;
-  static constexpr unsigned kDigits = 1U << kDigitBits;
-
-  // A word of the sort has an entry's key, its place in `sources`, and a byte for its rank in its warp.
-  static constexpr int kKeyShift = 20;
-  static constexpr int kPlaceShift = 8;
-  static constexpr unsigned kRankMask = 0xFF;
+class EntrySorter {
+  static constexpr int kRows = kMaxEntries / kBandThreads;
 
  public:
-  /// The masks that a thread makes between two barriers. They lie apart, so that the rest stays in registers.
-  static constexpr int kMasks = 4;
-  using Hits = unsigned[kMasks];
-
   struct Memory {
     union {
       Entries entries;
       struct {
-        unsigned sources[kMaxEntries];  ///< Each entry's level, sample and row, as it was found.
-        unsigned order[kMaxEntries];    ///< The sort's words.
-        unsigned counters[kBandWarps][kDigits + 1];
+        Hit hits[kMaxEntries];
+        alignas(16) unsigned counters[kBandWarps][kMaxCountedKeys / 2];  ///< Two buckets' in each.
       };
     };
     std::uint16_t starts[kMaxBandPixels + 3];  ///< Of each key's entries.
-    unsigned totals[2][cuda::kWarp];
-    BandLevel levels[kMaxBandedLevels];
-    Splats plane;
   };
 
-  /// `memory` has the levels and the plane's splats. In registers they would crowd out the loads in flight.
-  __device__ EntryFinder(Memory& memory, Hits& hits, int levels, Band band)
-      : memory_(memory), levels_(levels), band_(band), hits_(hits) {}
-
-  [[nodiscard]] __device__ bool done() const { return level_ == levels_; }
-
-  /// Fills `entries` and `starts`, and ends with a barrier. One must stand before the next call too.
-  __device__ void find_next(bool first) {
-    const unsigned count = list(!first);
-    __syncthreads();
-    sort(count);
-    spread(count);
-    __syncthreads();
+  /// Takes so many of `memory.hits`, and ends with a barrier.
+  __device__ static void sort(Memory& memory, Plane& plane, Band band, unsigned hits) {
+    EntrySorter sorter(memory, plane, hits);
+    sorter.fetch(band, hits);
+    // More keys than counters take two passes.
+    constexpr unsigned kDigitBits = 6;
+    const bool wide = band.size + 2 > kMaxCountedKeys;
+#pragma unroll 1
+    for (unsigned shift = 0;; shift = kDigitBits) {
+      const unsigned count = sorter.place(wide ? 1U << kDigitBits : band.size + 2, [&](unsigned key) {
+        return wide ? (key >> shift) % (1U << kDigitBits) : key;
+      });
+      if (!wide) return;
+      if (shift > 0) return find_starts(memory, band, count);
+      sorter.reload(count);
+    }
   }
 
  private:
-  static constexpr int kLoads = 4;
-  static constexpr unsigned kLoadKeys = Splats::kKeysPerLoad * kBandThreads;
-  static constexpr int kBitsPerLoad = 2 * Splats::kKeysPerLoad;
-  static constexpr unsigned kMaskKeys = kLoads * kLoadKeys;
+  /// No pixel of a band has its key.
+  static constexpr Label kNone = Label::of(Label::kKeys - 1, 0);
 
-  /// A bit for each row of 16 samples of this thread, set where it falls on the band.
-  [[nodiscard]] __device__ unsigned hits_in(const BandLevel& level, unsigned position) const {
-    const unsigned first = position + threadIdx.x * Splats::kKeysPerLoad;
-    const float* keys = global(memory_.plane.keys) + level.first_sample;
-
-    // All of this is exact. Where a key is within reach of the band's middle, the difference has a sign bit.
-    const float middle = static_cast<float>(band_.first) - 1 + 0.5F * static_cast<float>(band_.size);
-    const float middles[] = {middle, middle - static_cast<float>(level.width)};
-    const float reach = 0.5F * static_cast<float>(band_.size + 1);
-    unsigned hits = 0;
-    const auto test = [&](float4 loaded) {
-      const float four[] = {loaded.x, loaded.y, loaded.z, loaded.w};
-#pragma unroll
-      for (int bit = kBitsPerLoad - 1; bit >= 0; --bit)
-        hits = __funnelshift_l(bits_of(fabsf(four[bit / 2] - middles[bit % 2]) - reach), hits, 1);
-    };
-
-    float4 loaded[kLoads];
-    if (position + kMaskKeys <= level.samples) {
-#pragma unroll
-      for (int j = 0; j < kLoads; ++j)
-        loaded[j] = reinterpret_cast<const float4*>(keys + first)[j * kBandThreads];
-#pragma unroll
-      for (int j = kLoads - 1; j >= 0; --j) test(loaded[j]);
-      return hits;
-    }
-    const unsigned last_load = (level.samples - 1) / Splats::kKeysPerLoad * Splats::kKeysPerLoad;
-#pragma unroll
-    for (int j = 0; j < kLoads; ++j)
-      loaded[j] = *reinterpret_cast<const float4*>(keys + min(first + j * kLoadKeys, last_load));
-#pragma unroll
-    for (int j = kLoads - 1; j >= 0; --j) {
-      if (position + j * kLoadKeys < level.samples) test(loaded[j]);
-    }
-    const unsigned rest = level.samples - min(first, level.samples);
-    const unsigned real = rest / kLoadKeys * kBitsPerLoad + 2 * min(rest % kLoadKeys, Splats::kKeysPerLoad);
-    return real < kLoads * kBitsPerLoad ? hits & ~(~0U << real) : hits;
+  /// Each warp takes a run of the hits, in pairs of rows of one for each lane.
+  __device__ EntrySorter(Memory& memory, Plane& plane, unsigned hits) : memory_(memory), plane_(plane) {
+    constexpr unsigned kPair = 2 * cuda::kWarp;
+    const unsigned run = ceil_div(hits, kPair * kBandWarps) * kPair;
+    const unsigned first = cuda::warp_index() * run;
+    first_place_ = first + cuda::lane_index();
+    rows_ = 2 * ceil_div(min(run, hits - min(first, hits)), kPair);
   }
 
-  /// Fills `sources`, and tells how far. `resumed` says that the round before has left some of `hits_`.
-  __device__ unsigned list(bool resumed) {
-    unsigned filled = 0;
-    int turn = 0;
-    for (; level_ < levels_; ++level_, position_ = 0) {
-      const BandLevel level = memory_.levels[level_];
-      if (level.start >= band_.first + band_.size || level.start + level.pixels <= band_.first) continue;
-      for (; position_ < level.samples; position_ += kMasks * kMaskKeys, resumed = false) {
-        const unsigned masks = min(ceil_div(level.samples - position_, kMaskKeys), kMasks);
-        unsigned count = 0;
-#pragma unroll 1
-        for (unsigned i = 0; i < masks; ++i) {
-          const unsigned hits = resumed ? hits_[i] : hits_in(level, position_ + i * kMaskKeys);
-          hits_[i] = hits;
-          count += __popc(hits);
-        }
-        const cuda::Prefix prefix = cuda::Team{kBandThreads}.prefix(count, memory_.totals[turn ^= 1]);
-        unsigned place = filled + prefix.before;
-        unsigned source = level_ << (kPlaneSampleBits + 1) |
-                          2 * (level.first_sample + position_ + threadIdx.x * Splats::kKeysPerLoad);
-        filled += prefix.total;
-#pragma unroll 1
-        for (unsigned i = 0; i < masks; ++i, source += 2 * kMaskKeys) {
-          unsigned hits = hits_[i];
-#pragma unroll 1
-          for (; hits != 0 && place < kMaxEntries; ++place) {
-            const unsigned bit = cuda::take_highest_bit(hits);
-            memory_.sources[place] = source + bit / kBitsPerLoad * (2 * kLoadKeys - kBitsPerLoad) + bit;
-          }
-          if (filled > kMaxEntries) hits_[i] = hits;
-        }
-        if (filled > kMaxEntries) return kMaxEntries;
+  template <class Visit>
+  __device__ void for_each_row(const Visit& visit) const {
+#pragma unroll
+    for (unsigned row = 0; row < kRows; row += 2) {
+      if (row >= rows_) break;
+      visit(row);
+      visit(row + 1);
+    }
+  }
+
+  __device__ void fetch(Band band, unsigned hits) {
+#pragma unroll
+    for (unsigned first = 0; first < kRows; first += 4) {
+      if (first + 4 <= rows_) {
+        fetch_rows<4>(band, hits, first);
+      } else if (first < rows_) {
+        fetch_rows<2>(band, hits, first);
       }
     }
-    return filled;
   }
 
-  __device__ static unsigned sample_of(unsigned source) { return source / 2 % (1U << kPlaneSampleBits); }
-
-  /// The lanes that have this lane's digit.
-  __device__ static unsigned peers_of(unsigned digit) {
-    unsigned peers = cuda::kAllLanes;
+  /// Drops the hits that only a coarse key placed on the band, and those that add nothing.
+  template <int kCount>
+  __device__ void fetch_rows(Band band, unsigned hits, unsigned first) {
+    Hit own[kCount];
+    Splat splats[kCount];
 #pragma unroll
-    for (int bit = 0; bit < kDigitBits; ++bit) {
+    for (int i = 0; i < kCount; ++i) {
+      own[i] = memory_.hits[min(first_place_ + (first + i) * cuda::kWarp, hits - 1)];
+      splats[i] = global(plane_.splats.splats)[own[i].sample()];
+    }
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      const unsigned row = first + i;
+      const Splat& splat = splats[i];
+      const float weight = own[i].row() != 0 ? splat.rows[1] : splat.rows[0];
+      const Label label =
+          splat.label.moved(own[i].row() * plane_.levels[own[i].level()].width - (band.first - 1));
+      const float left = weight * fabsf(splat.left);
+      const float right = signbit(splat.left) ? 0 : weight * (1 - splat.left);
+      const bool left_is_even = label.key() % 2 != 0;  // keys start one before the pixels
+      weights_[row][0] = left_is_even ? left : right;
+      weights_[row][1] = left_is_even ? right : left;
+      const bool real = first_place_ + row * cuda::kWarp < hits && label.key() <= band.size && weight != 0;
+      labels_[row] = real ? label : kNone;
+    }
+  }
+
+  /// Takes the entries back, for another pass. It ends with a barrier.
+  __device__ void reload(unsigned count) {
+    for_each_row([&](unsigned row) {
+      const unsigned place = first_place_ + row * cuda::kWarp;
+      labels_[row] = place < count ? memory_.entries.labels[place] : kNone;
+      for (const int parity : {0, 1}) weights_[row][parity] = memory_.entries.weights[parity][place];
+    });
+    __syncthreads();
+  }
+
+  /// Those of `lanes` that have this lane's bucket.
+  __device__ static unsigned peers_of(unsigned lanes, unsigned bucket, unsigned buckets) {
+#pragma unroll
+    for (int bit = 0; 1U << bit < kMaxCountedKeys; ++bit) {
+      if ((bit == 4 || bit == 7) && buckets <= 1U << bit) break;  // A test costs as much as a bit.
       // Written in C++, this takes twice the instructions.
       asm volatile(
           "{ .reg .pred set; .reg .b32 lanes; and.b32 lanes, %1, %2; setp.ne.u32 set, lanes, 0;"
           "  vote.sync.ballot.b32 lanes, set, 0xFFFFFFFF; @!set not.b32 lanes, lanes; and.b32 %0, %0, lanes; "
           "}"
-          : "+r"(peers)
-          : "r"(digit), "r"(1U << bit));
+          : "+r"(lanes)
+          : "r"(bucket), "r"(1U << bit));
     }
-    return peers;
+    return lanes;
   }
 
-  /// A stable radix sort into `order`. Each warp ranks a run of the entries by counters of its own.
-  __device__ void sort(unsigned count) {
-    const unsigned rows = ceil_div(count, kBandThreads);
-    const unsigned first = cuda::warp_index() * rows * cuda::kWarp + cuda::lane_index();
-    if (count == 0) return;
-    float keys[kEntriesPerThread];
-    unsigned words[kEntriesPerThread];
-#pragma unroll
-    for (unsigned row = 0; row < kEntriesPerThread; ++row) {
-      const unsigned source = memory_.sources[row < rows ? min(first + row * cuda::kWarp, count - 1) : 0];
-      keys[row] = global(memory_.plane.keys)[sample_of(source)];
-      words[row] = source % 2 * memory_.levels[source >> (kPlaneSampleBits + 1)].width;
-    }
-#pragma unroll
-    for (unsigned row = 0; row < kEntriesPerThread; ++row) {
-      const unsigned place = first + row * cuda::kWarp;
-      const unsigned key = band_.own_key(static_cast<unsigned>(keys[row]) + words[row]);
-      words[row] = place < count ? key << kKeyShift | place << kPlaceShift
-                                 : ~0U;  // padding comes last and stays there
-    }
-
-    unsigned* counters = memory_.counters[cuda::warp_index()];
+  /// A stable counting sort, in which each warp ranks its entries by counters of its own. It tells how many
+  /// entries there are, and ends with a barrier.
+  template <class BucketOf>
+  __device__ unsigned place(unsigned buckets, const BucketOf& bucket_of) {
+    auto* counters = reinterpret_cast<std::uint16_t*>(memory_.counters[cuda::warp_index()]);
 #pragma unroll 1
-    for (int shift = kKeyShift;; shift += kDigitBits) {
-      counters[cuda::lane_index()] = counters[cuda::lane_index() + cuda::kWarp] = 0;
+    for (unsigned i = cuda::lane_index(); 8 * i < buckets; i += cuda::kWarp)
+      reinterpret_cast<uint4*>(counters)[i] = {};
+    unsigned places[kRows] = {};
+    for_each_row([&](unsigned row) {
+      const bool real = labels_[row] != kNone;
+      const unsigned bucket = real ? bucket_of(labels_[row].key()) : 0;
+      const unsigned peers = peers_of(__ballot_sync(cuda::kAllLanes, real), bucket, buckets);
+      __syncwarp();
+      const unsigned earlier = counters[bucket];
+      const unsigned rank = earlier + cuda::bits_below(peers, cuda::lane_index());
+      __syncwarp();
+      if (real && rank == earlier) counters[bucket] = earlier + __popc(peers);
+      places[row] = bucket << 16 | rank;
+    });
+    __syncthreads();
+    const unsigned count = count_to_starts(buckets);
+    __syncthreads();
+    for_each_row([&](unsigned row) {
+      const unsigned bucket = places[row] >> 16;
+      places[row] = memory_.starts[bucket] + counters[bucket] + (places[row] & 0xFFFF);
+    });
+    __syncthreads();
+    for_each_row([&](unsigned row) {
+      if (labels_[row] == kNone) return;
+      memory_.entries.labels[places[row]] = labels_[row];
+      for (const int parity : {0, 1}) memory_.entries.weights[parity][places[row]] = weights_[row][parity];
+    });
+    __syncthreads();
+    return count;
+  }
+
+  /// A thread takes two buckets. Each warp's counters become the sums of the earlier warps'.
+  __device__ unsigned count_to_starts(unsigned buckets) {
+    static_assert(kMaxCountedKeys == 2 * kBandThreads);
+    const bool has_buckets = 2 * threadIdx.x < buckets;
+    unsigned counts = 0;
+    if (has_buckets) {
+      unsigned of_warps[kBandWarps];
 #pragma unroll
-      for (unsigned row = 0; row < kEntriesPerThread; ++row) {
-        if (row >= rows) break;
-        const unsigned digit = (words[row] >> shift) % kDigits;
-        const unsigned peers = peers_of(digit);
-        __syncwarp();
-        const unsigned earlier = counters[digit];
-        const unsigned rank = earlier + cuda::bits_below(peers, cuda::lane_index());
-        words[row] = (words[row] & ~kRankMask) | rank;
-        __syncwarp();
-        if (rank == earlier) counters[digit] = earlier + __popc(peers);
-      }
-      __syncthreads();
-      count_to_starts();
-      __syncthreads();
+      for (int warp = 0; warp < kBandWarps; ++warp) of_warps[warp] = memory_.counters[warp][threadIdx.x];
 #pragma unroll
-      for (unsigned row = 0; row < kEntriesPerThread; ++row) {
-        if (row < rows)
-          memory_.order[counters[(words[row] >> shift) % kDigits] + (words[row] & kRankMask)] = words[row];
-      }
-      __syncthreads();
-      if (band_.size >> (shift + kDigitBits - kKeyShift) == 0) return;
-#pragma unroll
-      for (unsigned row = 0; row < kEntriesPerThread; ++row) {
-        if (row < rows) words[row] = memory_.order[first + row * cuda::kWarp];
+      for (int warp = 0; warp < kBandWarps; ++warp) {
+        memory_.counters[warp][threadIdx.x] = counts;
+        counts += of_warps[warp];
       }
     }
+    const auto [before, total] = cuda::Team{kBandThreads}.prefix(counts, plane_.totals[0]);
+    const auto even = [](unsigned pair) { return pair & 0xFFFF; };
+    const auto both = [&](unsigned pair) { return even(pair) + (pair >> 16); };
+    if (has_buckets) {
+      memory_.starts[2 * threadIdx.x] = both(before);
+      memory_.starts[2 * threadIdx.x + 1] = both(before) + even(counts);
+    }
+    return both(total);
   }
 
-  /// Turns the counters into starts, by digit and then by warp.
-  __device__ void count_to_starts() {
-    static_assert(kDigits * kBandWarps == 2 * kBandThreads);
-    unsigned& even = memory_.counters[2 * threadIdx.x % kBandWarps][2 * threadIdx.x / kBandWarps];
-    unsigned& odd = memory_.counters[2 * threadIdx.x % kBandWarps + 1][2 * threadIdx.x / kBandWarps];
-    const unsigned first = even;
-    const unsigned before = cuda::Team{kBandThreads}.prefix(first + odd, memory_.totals[0]).before;
-    even = before;
-    odd = before + first;
-  }
-
-  /// Replaces the order by the entries themselves, and finds where each key's start.
-  __device__ void spread(unsigned count) {
+  __device__ static void find_starts(Memory& memory, Band band, unsigned count) {
 #pragma unroll 1
-    for (unsigned key = threadIdx.x; key < band_.size + 2; key += 2 * kBandThreads) {
+    for (unsigned key = threadIdx.x; key < band.size + 2; key += 2 * kBandThreads) {
       unsigned starts[2] = {};
 #pragma unroll 1
       for (unsigned step = count == 0 ? 0 : 1U << (31 - __clz(count)); step > 0; step /= 2) {
 #pragma unroll
         for (int j = 0; j < 2; ++j) {
           const unsigned further = min(starts[j] + step, count);
-          if (memory_.order[further - 1] < (key + j * kBandThreads) << kKeyShift) starts[j] = further;
+          if (memory.entries.labels[further - 1].bits < Label::of(key + j * kBandThreads, 0).bits)
+            starts[j] = further;
         }
       }
-      memory_.starts[key] = starts[0];
-      if (key + kBandThreads < band_.size + 2) memory_.starts[key + kBandThreads] = starts[1];
-    }
-
-    constexpr unsigned kOddKey = 1U << 31;  // it takes the place of a level's bit
-    unsigned sources[kEntriesPerThread] = {};
-#pragma unroll
-    for (unsigned i = 0; i < kEntriesPerThread; ++i) {
-      const unsigned place = threadIdx.x + i * kBandThreads;
-      if (place >= count) continue;
-      const unsigned word = memory_.order[place];
-      sources[i] =
-          memory_.sources[(word >> kPlaceShift) % kMaxEntries] % kOddKey | (word >> kKeyShift) % 2 * kOddKey;
+      memory.starts[key] = starts[0];
+      if (key + kBandThreads < band.size + 2) memory.starts[key + kBandThreads] = starts[1];
     }
     __syncthreads();
-    constexpr unsigned kAtOnce = 4;
-#pragma unroll
-    for (unsigned first = 0; first < kEntriesPerThread; first += kAtOnce) {
-      if (threadIdx.x + first * kBandThreads >= count) continue;
-      Splat splats[kAtOnce];
-#pragma unroll
-      for (unsigned i = 0; i < kAtOnce; ++i)
-        splats[i] = global(memory_.plane.splats)[sample_of(sources[first + i])];
-#pragma unroll
-      for (unsigned i = 0; i < kAtOnce; ++i) {
-        const Splat& splat = splats[i];
-        const float weight = sources[first + i] % 2 != 0 ? splat.rows[1] : splat.rows[0];
-        const unsigned place = threadIdx.x + (first + i) * kBandThreads;
-        const unsigned next_parity = sources[first + i] / kOddKey;  // keys start one before the pixels
-        memory_.entries.weights[1 - next_parity][place] = weight * fabsf(splat.left);
-        memory_.entries.weights[next_parity][place] = signbit(splat.left) ? 0 : weight * (1 - splat.left);
-        memory_.entries.queries[place] = splat.query;
-      }
-    }
   }
 
   Memory& memory_;
-  const int levels_;
-  const Band band_;
-  int level_ = 0;
-  unsigned position_ = 0;  ///< Among the level's samples.
-  Hits& hits_;
+  Plane& plane_;
+  unsigned first_place_, rows_;
+
+  // Without these zeros the compiler would keep them alive through the whole kernel.
+  Label labels_[kRows] = {};
+  float weights_[kRows][2] = {};
 };
 
 }  // namespace perceptops::attention_backward

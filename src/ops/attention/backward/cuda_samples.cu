@@ -76,10 +76,10 @@ __device__ void write_splat(const Splats& out, std::uint64_t place, const Taps& 
   auto key = static_cast<unsigned>(kOutside);
 #pragma unroll
   for (const unsigned pixel : taps.pixels) key = min(key, pixel);
-  out.keys[place] = static_cast<float>(key);
+  out.coarse_keys[place] = min(key >> out.key_shift, Splats::kOffMap);
   out.splats[place] = {{weight * (top ? 1 - taps.down : taps.down), top && bottom ? weight * taps.down : 0},
                        float_from_bits(bits_of(across) | (left && right ? 0 : kSignBit)),
-                       query};
+                       Label::of(key, query)};
 }
 
 /// The gradients of a sample's location, in pixels, and of its weight. `inside` has a bit for each corner.
@@ -166,10 +166,14 @@ __global__ __launch_bounds__(kMostThreads<T, kInFlight>,
           levels[p.uneven ? level_of_sample(p, index) : plan.points.divide(index).quotient];
       const Taps taps(sample, kept.level, p.discrete);
       if (writes) {
-        write_splat(out,
-                    std::uint64_t{plane} * (padded_queries * plan.samples) +
-                        (kept.first_place + query * kept.points + index),
-                    taps, sample.weight, query);
+        const std::uint64_t place = std::uint64_t{plane} * (padded_queries * plan.samples) +
+                                    (kept.first_place + query * kept.points + index);
+        write_splat(out, place, taps, sample.weight, query);
+        if (query == p.queries - 1) {
+#pragma unroll 1
+          for (unsigned i = 1; query + i < padded_queries; ++i)
+            out.coarse_keys[place + i * kept.points] = Splats::kOffMap;
+        }
       }
       unsigned inside = 0;
 #pragma unroll
