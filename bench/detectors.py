@@ -3,7 +3,6 @@
 import copy
 import os
 import tempfile
-import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -15,14 +14,14 @@ import perceptops
 
 from .checks import WrongResultError
 from .results import OURS, Row, Settings
-from .timing import synchronize
+from .timing import in_turns
 from .workload import Array
 
 Detect = Callable[[Any], list[Any]]
 """Gives each picture's boxes."""
 
 _FRAME, _INPUT, _PICTURE = (1080, 1920), (384, 640), (800, 1333)
-_MICROSECONDS = {"cpu": 4e6, "cuda": 1.5e6}
+_SECONDS = {"cpu": 4, "cuda": 1.5}
 
 
 def frame(height: int, width: int, seed: int = 0) -> Array:
@@ -111,27 +110,16 @@ def _compared(original: Any, detect: Detect, settings: Settings) -> Row:
     models = {"PyTorch": original, OURS: copy.deepcopy(original)}
     if not accelerate(models[OURS]):
         raise WrongResultError("nothing was swapped")
-    for _ in range(
-        3 if settings.device == "cuda" else 1
-    ):  # a compiled network captures its graph in the third call
+    warm_ups = 3 if settings.device == "cuda" else 1  # a compiled network captures its graph in the third
+    for _ in range(warm_ups):
         before, after = (detect(each) for each in models.values())
     # Seeded weights give equal scores, which may be taken in another order.
     twins = sum(int((torch.cdist(a, b, p=1) < 0.1).any(1).sum()) for a, b in zip(before, after, strict=True))
     if not twins > 0.9 * (found := sum(map(len, before))):
         raise WrongResultError(f"only {twins} of {found} detections are the same")
 
-    def once(model: Any) -> float:
-        start = time.perf_counter()
-        detect(model)
-        synchronize(settings.device)
-        return (time.perf_counter() - start) * 1e6
-
-    rounds: list[list[float]] = []
-    while len(rounds) < 3 or np.sum(rounds) < _MICROSECONDS[settings.device]:
-        rounds.append([once(model) for model in models.values()])
-    times = dict(
-        zip(models, np.median(rounds, 0).tolist(), strict=True)
-    )  # in turns, as the host's speed drifts
+    calls = {name: partial(detect, model) for name, model in models.items()}
+    times = in_turns(calls, settings.device, _SECONDS[settings.device])
     return {"us": times, "notes": [f"{found / len(before):.0f} detections a picture"]}
 
 

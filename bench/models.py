@@ -7,7 +7,7 @@ from typing import Any
 
 from .checks import WrongResultError, expect_close
 from .results import OURS, Row, Settings
-from .timing import by_clock, by_kernels
+from .timing import in_turns
 from .training import peak_megabytes
 from .workload import to_numpy
 
@@ -16,6 +16,7 @@ Build = Callable[[Any], Any]
 # "[CLS] a cat . a dog . [SEP]" in BERT's vocabulary.
 _PROMPT = [101, 1037, 4937, 1012, 1037, 3899, 1012, 102]
 _CPU_PICTURE = (320, 320)
+_WARM_UPS = 3
 
 
 def _default(name: str, transformers: Any) -> Any:
@@ -39,7 +40,8 @@ MODELS: dict[str, tuple[Build, tuple[int, int]]] = {
     "model/rt-detr": (partial(_default, "RTDetrForObjectDetection"), (640, 640)),
     "model/d-fine": (partial(_default, "DFineForObjectDetection"), (640, 640)),
 }
-_SERVED_BATCH = {"model/rt-detr": 8, "model/d-fine": 8}  # one picture would leave most of a GPU idle
+# One picture would leave most of a GPU idle in the last two.
+_SERVED_BATCHES = {"model/deformable-detr": (1, 4), "model/rt-detr": (8,), "model/d-fine": (8,)}
 _TRAINED_BATCH = {"deformable-detr": 2, "d-fine": 8}
 
 
@@ -118,19 +120,27 @@ def _in_float32(build: Build, settings: Settings) -> Row:
     models, inputs, note = _prepare(build, _CPU_PICTURE, 1, settings.device)
     with torch.inference_mode():
         calls = {name: partial(each, **inputs) for name, each in models.items()}
-        return {"us": _by_clock(calls, settings), "notes": [note]}
+        return _timed(calls, settings, note)
 
 
-def _in_float16(build: Build, picture: tuple[int, int], batch: int, settings: Settings) -> Row:
+def _in_float16(
+    build: Build, picture: tuple[int, int], batch: int, compiled: bool, settings: Settings
+) -> Row:
     import torch
 
     models, inputs, note = _prepare(build, picture, batch, settings.device)
     inputs["pixel_values"] = inputs["pixel_values"].half()
     for each in models.values():
         _attention_outputs(each.half(), inputs)
-    with torch.inference_mode():
+    if compiled:
+        torch.compiler.reset()  # An earlier row's shapes would make these dynamic.
+        models = {name: torch.compile(each) for name, each in models.items()}
+    with torch.no_grad():
         calls = {name: partial(each, **inputs) for name, each in models.items()}
-        return _on_the_gpu(calls, settings, note)
+        for name, call in calls.items():
+            if any(x.isnan().any() for x in call().values() if torch.is_tensor(x)):
+                raise WrongResultError(f"an output of {name}'s model holds a NaN")
+        return _timed(calls, settings, note)
 
 
 def _training(build: Build, picture: tuple[int, int], batch: int, settings: Settings) -> Row:
@@ -148,29 +158,25 @@ def _training(build: Build, picture: tuple[int, int], batch: int, settings: Sett
         name: partial(step, each.train(), torch.optim.AdamW(each.parameters(), 1e-6, fused=True))
         for name, each in models.items()
     }
-    for call in calls.values():
-        call()
-    row = _on_the_gpu(calls, settings, note)
+    row = _timed(calls, settings, note)
     row["megabytes"] = {name: peak_megabytes(call) for name, call in calls.items()}
     return row
 
 
-def _by_clock(calls: dict[str, Any], settings: Settings) -> dict[str, float]:
-    return {name: by_clock(call, settings.device, settings.seconds) for name, call in calls.items()}
-
-
-def _on_the_gpu(calls: dict[str, Any], settings: Settings, note: str) -> Row:
-    eager = _by_clock(calls, settings)
-    clock = f"by the clock {eager['PyTorch'] / 1e3:.1f} before, {eager[OURS] / 1e3:.1f} after"
-    return {"us": {name: by_kernels(call) for name, call in calls.items()}, "notes": [note, clock]}
+def _timed(calls: dict[str, Any], settings: Settings, note: str) -> Row:
+    for call in [*calls.values()] * _WARM_UPS:
+        call()
+    return {"us": in_turns(calls, settings.device, 4 * settings.seconds), "notes": [note]}
 
 
 def rows(device: str) -> dict[str, Callable[[Settings], Row]]:
     if device == "cpu":
         return {name: partial(_in_float32, build) for name, (build, _) in MODELS.items()}
     served = {
-        f"{name}-fp16": partial(_in_float16, *model, _SERVED_BATCH.get(name, 1))
+        f"{name}-b{batch}{suffix}": partial(_in_float16, *model, batch, bool(suffix))
         for name, model in MODELS.items()
+        for batch in _SERVED_BATCHES.get(name, (1,))
+        for suffix in ("", "-compiled")
     }
     return served | {
         f"train/{name}-bf16": partial(_training, *MODELS[f"model/{name}"], batch)

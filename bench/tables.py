@@ -83,21 +83,31 @@ _TABLES: dict[str, Callable[[list[Row]], str]] = {
     "calls": _calls,
     "detector": partial(_before_and_after, "PyTorch"),
     "eager": _eager,
+    "lidar": _times,
     "onnx": partial(_before_and_after, "ONNX Runtime"),
+    "pictures": _times,
     "pytorch": partial(_before_and_after, "PyTorch"),
     "suppression": _times,
     "sweep": _summary,
 }
 
 
+# Rows whose names start so stand in the table of their subject.
+_SECTIONS = {
+    "calls": ("call/",),
+    "lidar": ("in-boxes/", "backward/rotated-iou", "backward/iou3d"),
+    "pictures": ("letterbox/", "masks/", "runs/"),
+    "pytorch": ("train/", "model/"),
+}
+
+
 def section_of(name: str) -> str:
-    prefix = name.partition("/")[0]
-    section = {"call": "calls", "train": "pytorch", "model": "pytorch"}.get(prefix, prefix)
-    return section if section in _TABLES else "operators"
+    starts = (section for section in _TABLES if name.startswith(_SECTIONS.get(section, f"{section}/")))
+    return next(starts, "operators")
 
 
 def tables_of(run: Run) -> dict[str, str]:
-    """By the names that docs/performance.md marks them with, such as "cpu operators"."""
+    """By the names that the manual marks them with, such as "cpu operators"."""
     sections: defaultdict[str, list[Row]] = defaultdict(list)
     for row in run["rows"]:
         sections[section_of(row["name"])].append(row)

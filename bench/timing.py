@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from itertools import pairwise
 from typing import Any
 
@@ -14,7 +14,7 @@ _ROUND_SECONDS = 2e-4
 _GPU_ROUND_SECONDS = 2e-2
 _GRAPH_ROUNDS = 11
 _GRAPH_MICROSECONDS = 4000
-_PROFILED_CALLS = 3
+_MIN_TURNS = 3
 
 
 def by_clock(call: Call, device: str, seconds: float) -> float:
@@ -54,21 +54,21 @@ def by_graph(call: Call) -> float:
     return float(statistics.median(a.elapsed_time(b) for a, b in pairwise(events))) * 1e3 / calls
 
 
-def by_kernels(call: Call) -> float:
-    """The time that the GPU works, by the profiler. It serves calls that wait, which no graph can capture."""
-    import torch
+def in_turns(calls: Mapping[str, Call], device: str, seconds: float) -> dict[str, float]:
+    """The median wall time of each, to its result. They take turns, since the host's speed drifts."""
 
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
-        for _ in range(_PROFILED_CALLS):
-            call()
-        torch.cuda.synchronize()
-    events: Any = profile.events()
-    on_gpu = [x for x in events if x.device_type.name == "CUDA" and not x.is_user_annotation]
-    busy = ended = 0.0
-    for span in sorted((event.time_range for event in on_gpu), key=lambda span: span.start):
-        busy += max(span.end - max(span.start, ended), 0)  # kernels can overlap
-        ended = max(ended, span.end)
-    return busy / _PROFILED_CALLS
+    def once(call: Call) -> float:
+        start = time.perf_counter()
+        call()
+        synchronize(device)
+        return time.perf_counter() - start
+
+    synchronize(device)
+    rounds: list[list[float]] = []
+    end = time.perf_counter() + seconds
+    while len(rounds) < _MIN_TURNS or time.perf_counter() < end:
+        rounds.append([once(call) for call in calls.values()])
+    return {name: statistics.median(times) * 1e6 for name, *times in zip(calls, *rounds, strict=True)}
 
 
 def synchronize(device: str) -> None:

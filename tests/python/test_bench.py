@@ -116,6 +116,15 @@ def test_a_training_step_is_compared_with_grid_sample(bench):
     assert row["us"].keys() == {"perceptops", "PyTorch"}
 
 
+def test_a_whole_model_is_timed_compiled_on_both_sides(bench, monkeypatch):
+    small = pytest.importorskip("small_detectors")
+    compiled = []
+    monkeypatch.setattr(small.torch, "compile", lambda model: compiled.append(model) or model)
+    settings = bench("results").Settings("cpu", 1, 0)
+    row = bench("models")._in_float16(lambda _: small.deformable_detr(), (64, 64), 2, True, settings)
+    assert (row["us"].keys(), len(compiled)) == ({"perceptops", "PyTorch"}, 2)
+
+
 def test_the_backward_pass_is_checked_and_timed(bench):
     pytest.importorskip("torch")
     workload = bench("generators").attention(2, levels=[(5, 7), (3, 4)], extent=0.5)
