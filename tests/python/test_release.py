@@ -120,6 +120,15 @@ def test_a_pickle_finds_the_public_name(entry):
     assert unpickled(entry) is pkgutil.resolve_name(entry["name"])
 
 
+@pytest.mark.parametrize(
+    "name", [x["name"] for x in released("pickled name") if "ultralytics" not in x["name"]]
+)
+def test_a_pickled_model_finds_its_names(name):
+    """Those that need Ultralytics are tried beside its models."""
+    pytest.importorskip("torchvision")
+    assert callable(pkgutil.resolve_name(name))
+
+
 def test_a_pickled_model_keeps_its_attention():
     torch = pytest.importorskip("torch")
     layer = unpickled(released("pickled layer")[0])

@@ -3,6 +3,7 @@
 import copy
 import functools
 import pickle
+import pkgutil
 import sys
 import warnings
 
@@ -12,6 +13,7 @@ import pytest
 import perceptops.torch
 from manual import ROOT
 from other_libraries import imported
+from release_guard import released
 from swapped_models import edited
 from torch_support import DEVICES, Recorder, torch
 
@@ -145,6 +147,12 @@ def test_tracking_goes_on_after_the_swap():
         tracks.append([result.boxes.data for result in results])
     assert tracks[0][-1].shape[1] == 7
     torch.testing.assert_close(*tracks, rtol=0, atol=0)
+
+
+def test_a_released_pickle_finds_its_names():
+    names = [entry["name"] for entry in released("pickled name") if "ultralytics" in entry["name"]]
+    assert names
+    assert all(callable(pkgutil.resolve_name(name)) for name in names)
 
 
 def test_it_copies_pickles_and_saves_a_plain_checkpoint(tmp_path):

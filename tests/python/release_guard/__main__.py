@@ -7,7 +7,7 @@ import perceptops
 from perceptops import _native
 
 from . import RECORD, seal
-from .stored import engines, models, pickles
+from .stored import engines, models, pickled_names, pickles
 from .surface import DESCRIBERS
 
 if "no CUDA kernels" in _native.why_no_cuda():
@@ -19,6 +19,7 @@ entries = [
     *engines(),
     *models(),
     *pickles(),
+    *pickled_names(),
 ]
 new = [line for line in map(json.dumps, entries) if line not in old]
 if new:

@@ -3,6 +3,7 @@
 import base64
 import itertools
 import pickle
+from importlib import import_module
 
 import numpy as np
 
@@ -85,3 +86,19 @@ def pickles():
             if callable(item):
                 yield _pickled(kind, name, item)
     yield _pickled("pickled layer", "DeformableAttention", DeformableAttention())
+
+
+def pickled_names():
+    """What the pickle of an accelerated model names. The swapped classes add nothing to a module's state."""
+    from perceptops.torch import _models, _swapping
+    from perceptops.torch._attention.sampler import sampler_or_itself
+
+    def descendants(kind):
+        return [each for child in kind.__subclasses__() for each in (child, *descendants(child))]
+
+    for server in _models._SERVERS.values():
+        import_module(server)
+    # A base class that serves no module by itself is never named.
+    kinds = [x for x in descendants(_swapping.Swapped) if hasattr(x, "_known") or not x.__subclasses__()]
+    for item in (_swapping.blank, sampler_or_itself, *kinds):
+        yield {"kind": "pickled name", "name": f"{item.__module__}:{item.__name__}"}
