@@ -120,6 +120,15 @@ class _Session:
         return self._binding.copy_outputs_to_cpu()
 
 
+def _timed(*sessions: _Session) -> list[float]:
+    """The median microseconds of each. They take turns."""
+    times: list[list[float]] = []
+    end = perf_counter() + _SECONDS
+    while len(times) < _FEWEST_RUNS or perf_counter() < end:
+        times.append([session.run() for session in sessions])
+    return [median(column) * 1e6 for column in zip(*times, strict=True)]
+
+
 def measure(export: Export, path: Path, settings: Settings) -> Row:
     """An export takes minutes, so a file from an earlier run is used again."""
     import onnx
@@ -134,11 +143,7 @@ def measure(export: Export, path: Path, settings: Settings) -> Row:
     before, after = _Session(original, settings), _Session(optimized, settings)
     for wanted, got in zip(before.results(), after.results(), strict=True):
         expect_close("an output", got, wanted, _TOLERANCE)
-    times: list[tuple[float, float]] = []
-    end = perf_counter() + _SECONDS
-    while len(times) < _FEWEST_RUNS or perf_counter() < end:
-        times.append((before.run(), after.run()))
-    theirs, ours = (median(column) * 1e6 for column in zip(*times, strict=True))
+    theirs, ours = _timed(before, after)
     kinds = Counter(note.node.split()[0].replace("GridSample", "attention") for note in report.rewritten)
     rewritten = ", ".join(f"{count} {kind}" for kind, count in kinds.items())
     return {"us": {OURS: ours, "ONNX Runtime": theirs}, "notes": [rewritten]}
