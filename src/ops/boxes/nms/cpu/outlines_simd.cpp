@@ -80,7 +80,8 @@ PERCEPTOPS_SIMD Outline joined(Outline a, const Outline& b) {
 
 /// The child whose hull grows least. Of those that need not grow, the smallest.
 std::size_t best_child(const OutlineGroup& node, std::int32_t size, const Box& box) {
-  constexpr float kGrowthShare = 0.98F;
+  // Any real weight on the area makes small nodes grow into large ones, and searches then follow both.
+  constexpr float kTieBreak = 1e-8F;
   std::array<float, kSize> costs{};
   Floats least = splat(kFar);
   for (std::size_t at = 0; at < kSize; at += kLanes) {
@@ -90,7 +91,7 @@ std::size_t best_child(const OutlineGroup& node, std::int32_t size, const Box& b
     const auto y2 = load<Floats>(&node.y2[at]);
     const Floats grown = (larger(x2, splat(box.x2)) - smaller(x1, splat(box.x1))) *
                          (larger(y2, splat(box.y2)) - smaller(y1, splat(box.y1)));
-    const Floats cost = grown - kGrowthShare * (x2 - x1) * (y2 - y1);
+    const Floats cost = (grown - (x2 - x1) * (y2 - y1)) + kTieBreak * grown;
     const Floats real =
         cpu::lane_numbers() + static_cast<std::int32_t>(at) < size ? smaller(cost, splat(kFar)) : splat(kFar);
     cpu::store(&costs[at], real);
