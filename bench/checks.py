@@ -41,7 +41,10 @@ def expect_close(name: str, got: Array, wanted: Array, tolerance: float) -> None
     if wanted.dtype.kind != "f":
         if wrong := np.count_nonzero(got != wanted):
             raise WrongResultError(f"{wrong} of {name} differ")
-    elif not (error := np.linalg.norm(got - wanted) / (np.linalg.norm(wanted) or 1)) <= tolerance:
+        return
+    differ = got != wanted  # Equal infinities, as among masked values, are no error.
+    size = np.linalg.norm(wanted[np.isfinite(wanted)]) or 1
+    if not (error := np.linalg.norm(got[differ] - wanted[differ]) / size) <= tolerance:
         raise WrongResultError(f"{name} is off by {error:.1e}")
 
 

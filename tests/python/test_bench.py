@@ -109,6 +109,14 @@ def test_a_wrong_result_is_refused(bench, name):
         checks.check(workload, result)
 
 
+def test_only_equal_infinities_pass_a_check(bench):
+    checks, masked = bench("checks"), np.array([1, -np.inf])
+    checks.expect_close("values", masked, masked, 0)
+    for wrong in ([2, -np.inf], [1, np.inf], [1, np.nan], [1, 0]):
+        with pytest.raises(checks.WrongResultError):
+            checks.expect_close("values", np.array(wrong), masked, 0.1)
+
+
 def test_a_training_step_is_compared_with_grid_sample(bench):
     pytest.importorskip("torch")
     workload = bench("generators").attention(levels=[(5, 7), (3, 4)])
