@@ -91,7 +91,7 @@ __global__ __launch_bounds__(kThreads) void cut_by_histogram(const __grid_consta
 /// has only so many, unless its pixels need more.
 std::int64_t bands_per_plane(const Problem& p, const cuda::Launcher& launch) {
   constexpr double kBandCost = 0.9 * kMaxEntries;
-  // The best of 8 to 48 for an encoder on an H100.
+  // The best of 12 to 48 for an encoder on an H200.
   constexpr int kBandsPerLevel = 24;
   const double cost = 2.0 * p.queries * p.samples + p.pixels;
   const double most = std::max<double>(kBandsPerLevel * p.levels, 1.0 * p.pixels / kMaxCountedKeys);
