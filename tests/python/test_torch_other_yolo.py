@@ -150,6 +150,7 @@ def test_tracking_goes_on_after_the_swap():
 
 
 def test_a_released_pickle_finds_its_names():
+    imported("ultralytics")
     names = [entry["name"] for entry in released("pickled name") if "ultralytics" in entry["name"]]
     assert names
     assert all(callable(pkgutil.resolve_name(name)) for name in names)
