@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from statistics import median
 from time import perf_counter
 from typing import Any
 from unittest import mock
@@ -18,6 +17,7 @@ from perceptops.onnxruntime import library_path
 from .checks import expect_close
 from .models import MODELS, Build
 from .results import OURS, Row, Settings
+from .timing import medians_in_turns
 
 Export = Callable[[Path], None]
 
@@ -120,15 +120,6 @@ class _Session:
         return self._binding.copy_outputs_to_cpu()
 
 
-def _timed(*sessions: _Session) -> list[float]:
-    """The median microseconds of each. They take turns."""
-    times: list[list[float]] = []
-    end = perf_counter() + _SECONDS
-    while len(times) < _FEWEST_RUNS or perf_counter() < end:
-        times.append([session.run() for session in sessions])
-    return [median(column) * 1e6 for column in zip(*times, strict=True)]
-
-
 def measure(export: Export, path: Path, settings: Settings) -> Row:
     """An export takes minutes, so a file from an earlier run is used again."""
     import onnx
@@ -143,7 +134,7 @@ def measure(export: Export, path: Path, settings: Settings) -> Row:
     before, after = _Session(original, settings), _Session(optimized, settings)
     for wanted, got in zip(before.results(), after.results(), strict=True):
         expect_close("an output", got, wanted, _TOLERANCE)
-    theirs, ours = _timed(before, after)
+    theirs, ours = medians_in_turns([before.run, after.run], _SECONDS, _FEWEST_RUNS)
     kinds = Counter(note.node.split()[0].replace("GridSample", "attention") for note in report.rewritten)
     rewritten = ", ".join(f"{count} {kind}" for kind, count in kinds.items())
     return {"us": {OURS: ours, "ONNX Runtime": theirs}, "notes": [rewritten]}

@@ -2,7 +2,8 @@
 
 import statistics
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -54,8 +55,17 @@ def by_graph(call: Call) -> float:
     return float(statistics.median(a.elapsed_time(b) for a, b in pairwise(events))) * 1e3 / calls
 
 
+def medians_in_turns(timers: Sequence[Callable[[], float]], seconds: float, fewest: int) -> list[float]:
+    """Each timer runs once and gives its seconds. They take turns, since the host's speed drifts."""
+    rounds: list[list[float]] = []
+    end = time.perf_counter() + seconds
+    while len(rounds) < fewest or time.perf_counter() < end:
+        rounds.append([timer() for timer in timers])
+    return [statistics.median(times) * 1e6 for times in zip(*rounds, strict=True)]
+
+
 def in_turns(calls: Mapping[str, Call], device: str, seconds: float) -> dict[str, float]:
-    """The median wall time of each, to its result. They take turns, since the host's speed drifts."""
+    """The median wall time of each, to its result."""
 
     def once(call: Call) -> float:
         start = time.perf_counter()
@@ -64,11 +74,8 @@ def in_turns(calls: Mapping[str, Call], device: str, seconds: float) -> dict[str
         return time.perf_counter() - start
 
     synchronize(device)
-    rounds: list[list[float]] = []
-    end = time.perf_counter() + seconds
-    while len(rounds) < _MIN_TURNS or time.perf_counter() < end:
-        rounds.append([once(call) for call in calls.values()])
-    return {name: statistics.median(times) * 1e6 for name, *times in zip(calls, *rounds, strict=True)}
+    timers = [partial(once, call) for call in calls.values()]
+    return dict(zip(calls, medians_in_turns(timers, seconds, _MIN_TURNS), strict=True))
 
 
 def synchronize(device: str) -> None:
